@@ -1,0 +1,325 @@
+io.cordon1(5)
+
+# NAME
+
+io.cordon1 - the D-Bus API of cordon
+
+# SYNOPSIS
+
+```
+busctl -- call io.cordon1 /io/cordon1 io.cordon1.Manager Run 'sasa{sv}' \\
+	default 3 python3 -c 'print(6*7)' 0
+```
+
+# DESCRIPTION
+
+*cordond* owns the name *io.cordon1* on the system bus, and starts when it is
+first called. Only root may call it or receive its signals.
+
+Everything can be done with *busctl*(1). Put *--* before the verb, or busctl
+reads a command's *-c* as its own option. It gives up after 25 seconds unless it
+has *--timeout*; *Spawn* and *Wait* serve commands of any length.
+
+Strings on the bus are UTF-8 without NUL. Arguments, paths and variables reach
+the task unchanged: nothing expands *%* or *$*. Other bytes travel as base64.
+
+## Options
+
+An _options_ argument is an *a{sv}*. An unknown option is an error that gives
+the nearest valid spelling. A value is a string in the syntax of
+*cordon-profile*(5), such as "512M", "90s" or "yes", or any integer type (bytes,
+seconds, percent), or a double or a boolean. An option that is a list takes *as*,
+or one *s*.
+
+# THE MANAGER
+
+The object */io/cordon1* has the interface *io.cordon1.Manager*.
+
+*Run*(s _profile_, as _argv_, a{sv} _options_) → (i _status_, s _stdout_, s _stderr_, a{sv} _details_)
+	Creates a task, runs one command as *Exec* does, answers, and destroys the
+	task. It takes task options and command options, except *BindToCaller*: the
+	task always ends when the caller leaves the bus.
+
+*CreateTask*(s _profile_, a{sv} _options_) → (s _id_, o _task_)
+	Returns when commands can run. An empty _profile_ means "default".
+
+*GetTask*(s _id_) → o _task_
+	Takes an ID or a name.
+
+*ListTasks*() → a(ssssso) _tasks_
+	The ID, name, state, owner, profile and path of each, oldest first.
+
+*TaskNew*(s _id_, o _task_), *TaskRemoved*(s _id_, o _task_, s _result_)
+	Signals. The second comes when nothing of the task is left.
+
+*Version* (s)
+	A property.
+
+## Task options
+
+The limits of *cordon-profile*(5), under their keys (*MemoryMax*, *CPUQuota*,
+*TasksMax*, *ScratchSize*, *RuntimeMaxSec* and so on), up to the profile's
+ceiling; *Isolation* and *Image*; and:
+
+*Name*, *Agent*
+	Up to 63 letters, digits, "\_", "." and "-", starting with a letter or a
+	digit. No two live tasks have one name. The agent is a name for whoever
+	drives the task, and is in every record.
+
+*Labels*
+	A list of up to 32 _KEY_=_VALUE_. Keys are formed as names; values are up to
+	255 bytes.
+
+*Environment*
+	A list of _NAME_=_VALUE_, added to the profile's.
+
+*BindToCaller*
+	Destroy the task when the caller leaves the bus. When its time is up, such a
+	task takes no more commands, but its output and files stay readable for the
+	profile's *CollectSec=*.
+
+# A TASK
+
+The object */io/cordon1/task/*_ID_ has the interface *io.cordon1.Task*.
+
+## Commands
+
+*Exec*(as _argv_, a{sv} _options_) → (i _status_, s _stdout_, s _stderr_, a{sv} _details_)
+	Runs a command and returns when it exits, with the first *OutputMax* bytes of
+	each stream. No shell is involved. Its background children live on, and what
+	they print afterwards is discarded.
+
+*Spawn*(as _argv_, a{sv} _options_) → t _handle_
+	Starts a command and returns. Its stdin stays open, unless the option *Stdin*
+	is given. The newest *OutputMax* unread bytes of each stream are kept; with
+	*Lossless* the command waits for its reader instead.
+
+*ReadOutput*(t _handle_, a{sv} _options_) → (s _stdout_, s _stderr_, a{sv} _details_)
+	Takes the output so far. With *WaitSec*, waits that long for some, or for the
+	end. When _details_ has *running* false, nothing more will come. Also takes
+	*Encoding*.
+
+*WriteInput*(t _handle_, s _data_, a{sv} _options_)
+	Returns when the data is on its way to stdin. Takes *Encoding*, and *Close* to
+	end the input after it.
+
+*Attach*(t _handle_) → (h _stdin_, h _stdout_, h _stderr_)
+	Pipes in place of the two calls above, once for each handle. Spawn with
+	*Lossless* to miss nothing. The output pipes end when the command has exited
+	and all is read. Closing one has the effect that it has on a local command.
+	They keep working while cordond restarts.
+
+*Signal*(t _handle_, i _signal_)
+	Signals the command's process group.
+
+*Resize*(t _handle_, q _rows_, q _columns_)
+	Resizes the command's terminal.
+
+*Wait*(t _handle_, a{sv} _options_) → (i _status_, a{sv} _details_)
+	Returns when the command has exited, or after *WaitSec* with the status -1 and
+	*running* true. It can be repeated. If the job could not start, or was a
+	transfer that failed, it gives that error.
+
+The _status_ is the command's own; 128+_N_ after signal _N_; 124 after a time
+limit; 126 if the program is not executable; 127 if it is not found.
+
+## Command options
+
+*Environment*
+	A list of _NAME_=_VALUE_, added to the task's.
+
+*WorkingDirectory*
+	By default, and for a relative path, /workspace.
+
+*TimeoutSec*
+	Kills the command and all that it started.
+
+*Stdin*, *StdinEncoding*
+	The whole input, as "text" (the default) or "base64".
+
+*Encoding*
+	Of the output of *Exec* and *Run*: "text" (the default), in which U+FFFD
+	replaces what the bus cannot carry, or "base64".
+
+*OutputMax*
+	For each stream: 4M, or less.
+
+*Lossless*
+	See *Spawn*.
+
+*Terminal*, *Rows*, *Columns*
+	Run on a pseudo-terminal of the task's own, by default 24 by 80. All output is
+	then stdout.
+
+## Details
+
+[[ *key*
+:[ *type*
+:[ *meaning*
+|  task, handle
+:  s, t
+:  which command this is
+|  running
+:  b
+:  whether it has yet to exit
+|  status
+:  i
+:  as above
+|  result
+:  s
+:  exit, signal, timeout, memory, processes, disk, or stopped (with its task)
+|  signal
+:  i
+:  that ended it
+|  limit, limit_value
+:  s, t
+:  the key of the limit that it ran into, and the value in bytes, microseconds or as a count
+|  message
+:  s
+:  a sentence about that limit, or about the task's end
+|  task_result
+:  s
+:  if the task has ended, why
+|  truncated, dropped_bytes
+:  b, t
+:  output went over its bound, and by how much
+|  replaced
+:  b
+:  the text is not the exact bytes
+|  wall_usec, cpu_usec, memory_peak
+:  t
+:  what it used
+
+## Files
+
+Paths are resolved inside the task, as its user; a relative one is under
+/workspace. These calls also work in a frozen task.
+
+*WriteFile*(s _path_, s _data_, a{sv} _options_)
+	Creates or replaces a regular file, and any missing parents. Takes *Encoding*;
+	*Append*, or *Offset* to write in place; and *Mode*, as a string of octal
+	digits or a number. One argument of busctl holds 128K, so send a large file in
+	pieces with *Append*.
+
+*ReadFile*(s _path_, a{sv} _options_) → (s _data_, a{sv} _details_)
+	Takes *Encoding*, *Offset* and *Length* (8M, or less). In _details_, *bytes* is
+	how many were read, *truncated* says that more follow, and *replaced* is as
+	above.
+
+*ListDirectory*(s _path_, a{sv} _options_) → (aa{sv} _entries_, a{sv} _details_)
+	Up to 10000 entries, sorted by name, from number *Offset* on; *truncated* says
+	that more follow. Each has *name*, *type* (file, directory, symlink or other),
+	*size*, *mode*, *modified_usec*, and for a link its *target*.
+
+*Stat*(s _path_, a{sv} _options_) → a{sv} _entry_
+	With *Follow*, of what a link points to.
+
+*Remove*(s _path_, a{sv} _options_)
+	A file or an empty directory; with *Recursive*, any.
+
+*Import*(s _path_, a{sv} _options_) → t _handle_
+	Unpacks the tar archive that arrives on the handle's stdin into the directory
+	_path_, which is made if need be. *Wait* tells whether it worked.
+
+*Export*(s _path_, a{sv} _options_) → t _handle_
+	Writes a tar archive to the handle's stdout, with _path_ under its last
+	component ("." if it ends in "/."). *Exclude* is a list of globs. The task
+	chose these bytes: unpack them as hostile.
+
+## The task itself
+
+*Annotate*(s _text_, a{ss} _fields_)
+	Puts a *note* record in the task's trail, under the caller's name. The text is
+	up to 64K. Each of up to 32 fields, with a key of letters, digits and "\_" and
+	a value of up to 64K, appears as *CORDON_NOTE\_*_KEY_.
+
+*Freeze*(), *Thaw*()
+	Suspend and resume every command. A frozen task takes no new commands and is
+	never idle, but its other clocks run on.
+
+*Stop*()
+	Kills everything, and returns when nothing of the task is left.
+
+## Properties
+
+*Id*, *Name*, *Owner*, *Agent*, *Profile*, *Unit*, *Isolation*, *Image* (s), *OwnerUID* (u), *Labels* (a{ss})
+	What the task is.
+
+*StartTimestamp* (t)
+	In microseconds since the epoch.
+
+*State* (s)
+	running, frozen or ended. Changes are signalled.
+
+*Result* (s)
+	Empty until the task has ended; then finished (its creator was done with it),
+	stopped, abandoned (its creator went away), timeout, idle, killed (its keeper
+	was) or failed. In the journal also setup-failed.
+
+*Limits* (a{st})
+	memory_max, cpu_quota (percent), tasks_max, limit_nofile, scratch_size,
+	io_read_bandwidth_max, io_write_bandwidth_max, io_read_iops_max,
+	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max and
+	collect_usec. 2^64-1 means none.
+
+*Usage* (a{st})
+	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,
+	scratch_used, io_read_bytes, io_write_bytes and commands.
+
+# ERRORS
+
+Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
+
+[[ *AccessDenied*
+:[ the caller may not do this
+|  *InvalidArgument*
+:  a bad option, name, size or path
+|  *NoSuchProfile*, *BadProfile*
+:  the profile is missing, or has an error
+|  *AboveCeiling*
+:  an option asks for more than the profile grants
+|  *NameInUse*
+:  a live task has that name
+|  *StartFailed*
+:  a protection could not be applied, so nothing ran
+|  *NoSuchTask*, *TaskEnded*
+:  the task is gone, or is going
+|  *TaskFrozen*
+:  thaw it first
+|  *NoSuchHandle*
+:  never given out, or forgotten
+|  *LimitExceeded*
+:  a limit of the task, or one of those below
+|  *Busy*
+:  too much is in flight; try again
+|  *NoSuchFile*, *IsDirectory*, *NotDirectory*, *NotEmpty*, *PermissionDenied*, *DiskFull*
+:  from a file inside the task
+|  *Failed*
+:  anything else
+
+# LIMITS
+
+[[ one argument or variable
+:[ 128K, the kernel's limit
+|  a command's arguments and variables together
+:  1M, and 16384 of them
+|  a task's environment
+:  512K, and 1024 variables
+|  the data of one call
+:  28M as sent
+|  options in one call
+:  64
+|  commands and transfers running in one task
+:  256
+|  finished handles remembered by one task
+:  the newest 256
+|  unread output and unwritten input kept by one task
+:  64M
+|  calls waiting on one task
+:  1024
+|  tasks waiting to start
+:  1024, of which 16 start at once
+
+# SEE ALSO
+
+*cordonctl*(1), *cordon-profile*(5), *busctl*(1)

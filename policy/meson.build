@@ -1,0 +1,1 @@
+install_subdir('profiles', install_dir: datadir)

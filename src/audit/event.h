@@ -1,0 +1,37 @@
+#pragma once
+
+/* The catalogue of audit records. A new event is a row here and an entry in cordon.catalog. */
+
+#include <syslog.h>
+
+#include "base/macro.h"
+
+/* X(event, CORDON_EVENT, MESSAGE_ID, priority) */
+#define AUDIT_EVENTS(X) \
+    X(START, "start", "b52b660a3e1f496cacc84e799310a91b", LOG_INFO) \
+    X(STOP, "stop", "d1c5aa4eb90945abb10ba69e84538cdc", LOG_INFO) \
+    X(COMMAND, "command", "6ae10a3784424d5cacc1ff42d0d2723f", LOG_INFO) \
+    X(COMMAND_EXIT, "command-exit", "718ccd6c39794b028a3c4993b7703cd5", LOG_INFO) \
+    X(TRANSFER, "transfer", "e8d02eb451d24b96a308981292bdb96e", LOG_INFO) \
+    X(LIMIT, "limit", "408beac4c68a49218ed88d5e0f140a27", LOG_WARNING) \
+    X(FREEZE, "freeze", "6bdf76263e9c4650a635cf4f2365aa96", LOG_NOTICE) \
+    X(THAW, "thaw", "34f965cf25904ab8b9e383ce98d74de6", LOG_NOTICE) \
+    X(NOTE, "note", "640605c2e66f4e2792c7bce1704e3c7d", LOG_INFO) \
+    X(OUTPUT, "output", "30c65b14390840dab2f59fc9786e61e4", LOG_INFO) \
+    X(LOST, "lost", "ec8270a75d6e4449aa7723bb6747fbd3", LOG_ERR) \
+    X(DNS, "dns", "9d02d8cb8d2f4fe59cf17b0a6c19fd53", LOG_INFO) \
+    X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO)
+
+typedef enum AuditEvent {
+#define X(event, name, id, priority) AUDIT_##event,
+    AUDIT_EVENTS(X)
+#undef X
+    AUDIT_EVENT_COUNT,
+} AuditEvent;
+
+typedef struct AuditEventInfo {
+    const char *name, *message_id;
+    int priority;
+} AuditEventInfo;
+
+extern const AuditEventInfo audit_events[AUDIT_EVENT_COUNT];

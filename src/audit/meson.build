@@ -1,0 +1,5 @@
+audit_dep = declare_dependency(
+    link_with: static_library('audit', 'journal.c', 'record.c',
+                              include_directories: includes, dependencies: [link_dep]),
+    include_directories: includes,
+    dependencies: [link_dep])

@@ -1,0 +1,150 @@
+#include "base/conf.h"
+
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/strv.h"
+#include "base/text.h"
+
+static char *trim(char *text) {
+    text += strspn(text, WHITESPACE);
+
+    size_t length = strlen(text);
+    while (length > 0 && strchr(WHITESPACE, text[length - 1]))
+        length--;
+    text[length] = 0;
+    return text;
+}
+
+/* Takes physical lines off the text until one does not continue. */
+static int next_line(const char **text, const char *end, unsigned *number, Buffer *line, unsigned *ret_first,
+                     Error *error) {
+    while (*text < end) {
+        const char *start = *text, *stop = start;
+
+        while (stop < end && *stop != '\n' && *stop != '\r')
+            stop++;
+        *text = stop == end ? end : stop + (end - stop > 1 && stop[0] == '\r' && stop[1] == '\n' ? 2 : 1);
+        ++*number;
+        if (line->size == 0)
+            *ret_first = *number;
+
+        while (start < stop && (*start == ' ' || *start == '\t'))
+            start++;
+        while (stop > start && (stop[-1] == ' ' || stop[-1] == '\t'))
+            stop--;
+        if (start < stop && (*start == '#' || *start == ';'))
+            continue;
+        if (!text_is_valid(start, (size_t) (stop - start)))
+            return error_set(error, ERROR_INVALID_ARGUMENT, "this line is not UTF-8 text");
+
+        bool continues = start < stop && stop[-1] == '\\';
+        buffer_append(line, start, (size_t) (stop - start) - continues);
+        if (!continues)
+            break;
+        buffer_append_string(line, " ");
+    }
+    return line->failed ? error_oom(error) : 0;
+}
+
+static int split_line(char *text, char **section, ConfLine *line, Error *error) {
+    /* Text pasted from a page or a word processor carries these, and an error that quotes them looks like nonsense. */
+    if (strstr(text, "\xc2\xa0") || strstr(text, "\xe2\x80\x8b") || strstr(text, "\xef\xbb\xbf"))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "this line holds a no-break or zero-width space; retype it");
+
+    if (text[0] == '[') {
+        size_t length = strlen(text);
+
+        if (text[length - 1] != ']')
+            return error_set(error, ERROR_INVALID_ARGUMENT, "a section's line must end with \"]\": \"%.100s\"", text);
+        text[length - 1] = 0;
+        free(*section);
+        line->section = *section = strdup(trim(text + 1));
+        return *section ? 0 : error_oom(error);
+    }
+
+    char *equals = strchr(text, '=');
+    if (!equals)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "expected Key=value or [Section], not \"%.100s\"", text);
+    *equals = 0;
+    line->section = *section;
+    line->key = trim(text);
+    line->value = trim(equals + 1);
+    if (!*section)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%.100s= comes before any [Section]", line->key);
+    return 0;
+}
+
+int conf_parse(const char *file, const char *text, size_t size, ConfHandler *handler, void *userdata, Error *error) {
+    AUTO_FREE char *section = NULL;
+    const char *end = text + size;
+    unsigned number = 0;
+
+    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%s:1: the file is UTF-16; save it as UTF-8", file);
+    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3;
+
+    while (text < end) {
+        AUTO(buffer_done) Buffer joined = {0};
+        ConfLine line = {.file = file};
+
+        int r = next_line(&text, end, &number, &joined, &line.number, error);
+        if (r >= 0 && joined.memory && *trim(joined.memory)) {
+            r = split_line(trim(joined.memory), &section, &line, error);
+            if (r >= 0)
+                r = handler(&line, userdata, error);
+        }
+        if (r < 0) {
+            error_prefix(error, "%s:%u", file, line.number);
+            return r;
+        }
+    }
+    return 0;
+}
+
+int conf_read(const char *path, Buffer *text, Error *error) {
+    int r = file_read(AT_FDCWD, path, text, CONF_SIZE_MAX);
+    if (r == -EFBIG)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%s is larger than 1M", path);
+    return r < 0 ? error_errno(error, r, "cannot read %s", path) : 0;
+}
+
+int conf_split_quoted(const char *value, char ***words, Error *error) {
+    while (*(value += strspn(value, WHITESPACE))) {
+        AUTO(buffer_done) Buffer word = {0};
+        char quote = 0;
+
+        for (; *value && (quote || !strchr(WHITESPACE, *value)); value++) {
+            if (*value == '\\' && value[1]) {
+                value++;
+                buffer_append(&word, *value == 'n' ? "\n" : *value == 't' ? "\t" : value, 1);
+            } else if (*value == quote)
+                quote = 0;
+            else if (!quote && (*value == '"' || *value == '\''))
+                quote = *value;
+            else
+                buffer_append(&word, value, 1);
+        }
+        if (quote)
+            return error_set(error, ERROR_INVALID_ARGUMENT, "a %c quote is not closed", quote);
+        if (word.failed || strv_append(words, buffer_data(&word)) < 0)
+            return error_oom(error);
+    }
+    return 0;
+}
+
+void conf_append_quoted(Buffer *buffer, const char *word) {
+    if (*word && !strpbrk(word, WHITESPACE "\"'\\")) {
+        buffer_append_string(buffer, word);
+        return;
+    }
+
+    buffer_append_string(buffer, "\"");
+    for (; *word; word++) {
+        if (strchr("\n\t\"\\", *word))
+            buffer_append_string(buffer, "\\");
+        buffer_append(buffer, *word == '\n' ? "n" : *word == '\t' ? "t" : word, 1);
+    }
+    buffer_append_string(buffer, "\"");
+}

@@ -1,0 +1,65 @@
+#include "policy/limit.h"
+
+#include <endian.h>
+
+const LimitInfo limit_info[LIMIT_COUNT] = {
+    [LIMIT_MEMORY] = {"Task", "MemoryMax", "memory_max", "memory", QUANTITY_SIZE, GIB, 8 * MIB, 64 * TIB},
+    [LIMIT_CPU] = {"Task", "CPUQuota", "cpu_quota", "CPU", QUANTITY_PERCENT, 100, 1, 102400},
+    [LIMIT_PROCESSES] = {"Task", "TasksMax", "tasks_max", "process", QUANTITY_COUNT, 256, 1, 4000000},
+    [LIMIT_DESCRIPTORS] = {"Task", "LimitNOFILE", "limit_nofile", "descriptor", QUANTITY_COUNT, 4096, 16, 524288},
+    [LIMIT_SCRATCH] = {"Task", "ScratchSize", "scratch_size", "disk", QUANTITY_SIZE, 2 * GIB, 8 * MIB, 8 * TIB},
+    [LIMIT_READ_BANDWIDTH] = {"Task", "IOReadBandwidthMax", "io_read_bandwidth_max", "disk read", QUANTITY_SIZE, GIB,
+                              64 * KIB, UNLIMITED},
+    [LIMIT_WRITE_BANDWIDTH] = {"Task", "IOWriteBandwidthMax", "io_write_bandwidth_max", "disk write", QUANTITY_SIZE,
+                               512 * MIB, 64 * KIB, UNLIMITED},
+    [LIMIT_READ_IOPS] = {"Task", "IOReadIOPSMax", "io_read_iops_max", "disk read", QUANTITY_COUNT, 100000, 10,
+                         UNLIMITED},
+    [LIMIT_WRITE_IOPS] = {"Task", "IOWriteIOPSMax", "io_write_iops_max", "disk write", QUANTITY_COUNT, 100000, 10,
+                          UNLIMITED},
+    [LIMIT_RUNTIME] = {"Task", "RuntimeMaxSec", "runtime_max_usec", "time", QUANTITY_TIME, USEC_PER_HOUR, USEC_PER_MSEC,
+                       UNLIMITED},
+    [LIMIT_IDLE] = {"Task", "IdleTimeoutSec", "idle_timeout_usec", "idle time", QUANTITY_TIME, 15 * USEC_PER_MINUTE,
+                    USEC_PER_SEC, UNLIMITED},
+    [LIMIT_COMMANDS] = {"Task", "CommandsMax", "commands_max", "command", QUANTITY_COUNT, 10000, 1, UNLIMITED},
+    [LIMIT_COLLECT] = {"Task", "CollectSec", "collect_usec", "collection time", QUANTITY_TIME, 5 * USEC_PER_MINUTE, 0,
+                       USEC_PER_DAY},
+};
+
+Limit limit_by_key(const char *key) {
+    Limit limit = 0;
+
+    while (limit < LIMIT_COUNT && !streq(limit_info[limit].key, key))
+        limit++;
+    return limit;
+}
+
+int limit_parse(Limit limit, const char *text, uint64_t *ret, Error *error) {
+    const LimitInfo *info = &limit_info[limit];
+
+    return quantity_parse_within(info->quantity, text, info->minimum, info->maximum, ret, error);
+}
+
+Limits limits_default(void) {
+    Limits limits;
+
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        limits.of[limit] = limit_info[limit].fallback;
+    return limits;
+}
+
+void limits_to_draft(const Limits *limits, Draft *draft) {
+    Limits encoded;
+
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        encoded.of[limit] = htole64(limits->of[limit]);
+    draft_bytes(draft, FIELD_LIMITS, encoded.of, sizeof(encoded.of));
+}
+
+Limits limits_from_message(const Message *message) {
+    Value value = message_value(message, FIELD_LIMITS);
+    Limits limits = limits_default();
+
+    for (size_t i = 0; i < MIN(value.size / sizeof(uint64_t), LIMIT_COUNT); i++)
+        limits.of[i] = value_number(&(Value){.data = value.data + i * sizeof(uint64_t), .size = sizeof(uint64_t)});
+    return limits;
+}

@@ -1,0 +1,304 @@
+/* A profile's keys: reading them, showing them, and letting options set some. */
+
+#include "policy/profile.h"
+
+#include "base/conf.h"
+#include "base/strv.h"
+#include "policy/filter.h"
+#include "policy/name.h"
+
+#define LIST_LENGTH_MAX 1024
+
+typedef enum KeyKind {
+    KEY_TEXT,        /* char * */
+    KEY_FLAG,        /* bool */
+    KEY_WORDS,       /* char **, which an empty value resets */
+    KEY_ENVIRONMENT, /* char **, likewise */
+    KEY_ZERO,        /* not stored */
+} KeyKind;
+
+typedef struct Key {
+    const char *section, *name;
+    KeyKind kind;
+    bool is_option;
+    size_t offset;
+    int (*check)(const char *value, Error *error);
+} Key;
+
+static int check_only(const char *only, const char *value, Error *error) {
+    if (!streq(value, only))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not available; this version has only \"%s\"",
+                         value, only);
+    return 0;
+}
+
+static int check_isolation(const char *value, Error *error) {
+    return check_only("native", value, error);
+}
+
+static int check_image(const char *value, Error *error) {
+    return check_only("host", value, error);
+}
+
+/* The numeric keys are in limit.c. */
+static const Key keys[] = {
+    {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL},
+    {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation},
+    {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image},
+    {"Task", "WarmPool", KEY_ZERO, false, 0, NULL},
+    {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL},
+    {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL},
+    {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening},
+    {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family},
+};
+
+static const char *const sections[] = {"Task", "Ceiling"};
+
+int profile_new(const char *name, Profile **ret) {
+    AUTO(profile_freep) Profile *profile = malloc(sizeof(Profile));
+    if (!profile)
+        return -ENOMEM;
+
+    *profile = (Profile){
+        .name = strdup(name),
+        .description = strdup(""),
+        .isolation = strdup("native"),
+        .image = strdup("host"),
+        .limits = limits_default(),
+    };
+    if (!profile->name || !profile->description || !profile->isolation || !profile->image)
+        return -ENOMEM;
+    *ret = TAKE_PTR(profile);
+    return 0;
+}
+
+Profile *profile_free(Profile *profile) {
+    if (!profile)
+        return NULL;
+    free(profile->name);
+    free(profile->description);
+    free(profile->isolation);
+    free(profile->image);
+    strv_free(profile->files);
+    strv_free(profile->environment);
+    strv_free(profile->system_calls);
+    strv_free(profile->address_families);
+    free(profile);
+    return NULL;
+}
+
+static int assign_list(const Key *key, char ***list, const char *value, Error *error) {
+    AUTO(strv_freep) char **words = NULL;
+
+    int r = conf_split_quoted(value, &words, error);
+    if (r < 0)
+        return r;
+    if (!words)
+        *list = strv_free(*list);
+
+    STRV_FOREACH (word, words) {
+        if (key->kind == KEY_ENVIRONMENT)
+            r = environment_assign(list, *word, error);
+        else if (strv_length(*list) >= LIST_LENGTH_MAX)
+            r = error_set(error, ERROR_INVALID_ARGUMENT, "the list is longer than %d items", LIST_LENGTH_MAX);
+        else if ((r = key->check(*word, error)) >= 0 && !strv_contains(*list, *word) && strv_append(list, *word) < 0)
+            r = error_oom(error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int assign(Profile *profile, const Key *key, const char *value, Error *error) {
+    void *target = (char *) profile + key->offset;
+    uint64_t number;
+    int r;
+
+    switch (key->kind) {
+    case KEY_TEXT:
+        if (key->check && (r = key->check(value, error)) < 0)
+            return r;
+        free(*(char **) target);
+        *(char **) target = strdup(value);
+        return *(char **) target ? 0 : error_oom(error);
+    case KEY_FLAG:
+        r = quantity_parse(QUANTITY_BOOLEAN, value, &number, error);
+        if (r >= 0)
+            *(bool *) target = number;
+        return r;
+    case KEY_ZERO:
+        return check_only("0", value, error);
+    default:
+        return assign_list(key, target, value, error);
+    }
+}
+
+static bool limit_in_section(Limit limit, const char *section) {
+    return streq(section, limit_info[limit].section) || streq(section, "Ceiling");
+}
+
+static int refuse_key(const ConfLine *line, Error *error) {
+    Spelling spelling = {.wrong = line->key};
+    const char *elsewhere = NULL;
+
+    for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
+        if (streq(key->section, line->section))
+            spelling_offer(&spelling, key->name);
+        else if (streq(key->name, line->key))
+            elsewhere = key->section;
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (limit_in_section(limit, line->section))
+            spelling_offer(&spelling, limit_info[limit].key);
+        else if (streq(limit_info[limit].key, line->key))
+            elsewhere = limit_info[limit].section;
+
+    if (elsewhere)
+        return error_set(error, ERROR_BAD_PROFILE, "%s= belongs in [%s], not in [%s]", line->key, elsewhere,
+                         line->section);
+    return error_set(error, ERROR_BAD_PROFILE, "unknown key \"%.100s\" in [%s]; the nearest valid one is %s", line->key,
+                     line->section, spelling.nearest);
+}
+
+static int check_section(const char *section, Error *error) {
+    Spelling spelling = {.wrong = section};
+
+    for (size_t i = 0; i < ELEMENTSOF(sections); i++) {
+        if (streq(section, sections[i]))
+            return 0;
+        spelling_offer(&spelling, sections[i]);
+    }
+    return error_set(error, ERROR_BAD_PROFILE, "unknown section [%.100s]; the nearest valid one is [%s]", section,
+                     spelling.nearest);
+}
+
+static int assign_limit(Profile *profile, Limit limit, const ConfLine *line, Error *error) {
+    bool is_ceiling = streq(line->section, "Ceiling");
+    uint64_t *target = is_ceiling ? &profile->ceiling.of[limit] : &profile->limits.of[limit];
+
+    if (!isempty(line->value))
+        return limit_parse(limit, line->value, target, error);
+    *target = is_ceiling ? 0 : limit_info[limit].fallback;
+    return 0;
+}
+
+static int on_line(const ConfLine *line, void *userdata, Error *error) {
+    if (!line->key)
+        return check_section(line->section, error);
+
+    const Key *key = keys;
+    while (key < keys + ELEMENTSOF(keys) && !(streq(key->section, line->section) && streq(key->name, line->key)))
+        key++;
+
+    Limit limit = limit_by_key(line->key);
+    int r;
+    if (key < keys + ELEMENTSOF(keys))
+        r = assign(userdata, key, line->value, error);
+    else if (limit < LIMIT_COUNT && limit_in_section(limit, line->section))
+        r = assign_limit(userdata, limit, line, error);
+    else
+        return refuse_key(line, error);
+    if (r < 0)
+        error_prefix(error, "%s", line->key);
+    return r;
+}
+
+int profile_parse(Profile *profile, const char *file, const char *text, size_t size, Error *error) {
+    if (strv_append(&profile->files, file) < 0)
+        return error_oom(error);
+
+    int r = conf_parse(file, text, size, on_line, profile, error);
+    if (r < 0)
+        error->kind = ERROR_BAD_PROFILE;
+    return r;
+}
+
+Limits profile_maximum(const Profile *profile) {
+    Limits maximum;
+
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        maximum.of[limit] = MAX(profile->limits.of[limit], profile->ceiling.of[limit]);
+    return maximum;
+}
+
+static int apply_limit_option(Profile *profile, Limit limit, uint64_t maximum, const char *value, Error *error) {
+    uint64_t wanted;
+
+    int r = limit_parse(limit, value, &wanted, error);
+    if (r < 0)
+        return r;
+    if (wanted > maximum)
+        return error_set(error, ERROR_ABOVE_CEILING, "%s is above the ceiling of profile %s, which is %s",
+                         quantity_format(limit_info[limit].quantity, wanted).text, profile->name,
+                         quantity_format(limit_info[limit].quantity, maximum).text);
+    profile->limits.of[limit] = wanted;
+    return 0;
+}
+
+int profile_apply_option(Profile *profile, const Limits *maximum, const char *name, const char *value, Error *error) {
+    Limit limit = limit_by_key(name);
+    if (limit < LIMIT_COUNT)
+        return apply_limit_option(profile, limit, maximum->of[limit], value, error);
+
+    for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++) {
+        if (!streq(key->name, name))
+            continue;
+        if (!key->is_option)
+            return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
+        /* One variable an item, and no quoting: a caller's value arrives as it is. */
+        if (key->kind == KEY_ENVIRONMENT)
+            return environment_assign(&profile->environment, value, error);
+        return assign(profile, key, value, error);
+    }
+    return -ENOENT;
+}
+
+void profile_offer_options(Spelling *spelling) {
+    for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
+        if (key->is_option)
+            spelling_offer(spelling, key->name);
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        spelling_offer(spelling, limit_info[limit].key);
+}
+
+static void visit_variable(const Key *key, const char *assignment, ProfileVisitor *visitor, void *userdata) {
+    AUTO(buffer_done) Buffer quoted = {0};
+
+    conf_append_quoted(&quoted, assignment);
+    visitor(key->section, key->name, buffer_data(&quoted), true, userdata);
+}
+
+static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *visitor, void *userdata) {
+    const void *source = (const char *) profile + key->offset;
+
+    switch (key->kind) {
+    case KEY_TEXT:
+        visitor(key->section, key->name, *(char *const *) source, false, userdata);
+        break;
+    case KEY_FLAG:
+        visitor(key->section, key->name, *(const bool *) source ? "yes" : "no", false, userdata);
+        break;
+    case KEY_ZERO:
+        visitor(key->section, key->name, "0", false, userdata);
+        break;
+    default:
+        STRV_FOREACH (item, *(char **const *) source)
+            if (key->kind == KEY_ENVIRONMENT)
+                visit_variable(key, *item, visitor, userdata);
+            else
+                visitor(key->section, key->name, *item, true, userdata);
+    }
+}
+
+void profile_visit(const Profile *profile, ProfileVisitor *visitor, void *userdata) {
+    for (const char *const *section = sections; section < sections + ELEMENTSOF(sections); section++) {
+        const Limits *limits = streq(*section, "Ceiling") ? &profile->ceiling : &profile->limits;
+
+        for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
+            if (streq(key->section, *section))
+                visit_key(profile, key, visitor, userdata);
+        for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+            if (limit_in_section(limit, *section) && (limits == &profile->limits || limits->of[limit] > 0))
+                visitor(*section, limit_info[limit].key,
+                        quantity_format(limit_info[limit].quantity, limits->of[limit]).text, false, userdata);
+    }
+}

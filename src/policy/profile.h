@@ -1,0 +1,46 @@
+#pragma once
+
+/* A profile: what the administrator lets a task have, and how far a caller's options may go. cordon-profile(5) has
+ * the format. */
+
+#include "base/text.h"
+#include "policy/limit.h"
+
+typedef struct Profile {
+    char *name;
+    char **files; /* that were read, in order */
+    char *description, *isolation, *image;
+    Limits limits;
+    Limits ceiling; /* 0 where the profile sets none */
+    char **environment;
+    char **system_calls, **address_families; /* beyond the shipped filter */
+    bool log_output;
+} Profile;
+
+/* Where profiles are, the strongest first, ending in NULL. */
+extern const char *const profile_directories[];
+
+/* A profile with every default. */
+int profile_new(const char *name, Profile **ret);
+Profile *profile_free(Profile *profile);
+DEFINE_CLEANUP(Profile *, profile_free)
+
+/* Applies one file's text. */
+int profile_parse(Profile *profile, const char *file, const char *text, size_t size, Error *error);
+/* Applies a caller's option, given as the text of a profile's value. -ENOENT, and no Error, if there is no such key. */
+int profile_apply_option(Profile *profile, const Limits *maximum, const char *key, const char *value, Error *error);
+/* The most that options may ask for. Take it before applying any. */
+Limits profile_maximum(const Profile *profile);
+/* Offers the keys that options may set. */
+void profile_offer_options(Spelling *spelling);
+
+/* Calls the function for each setting in force, section by section, and for a list once for each item. */
+typedef void ProfileVisitor(const char *section, const char *key, const char *value, bool is_list, void *userdata);
+void profile_visit(const Profile *profile, ProfileVisitor *visitor, void *userdata);
+
+/* Reads NAME.conf and its drop-ins. The Error is of the kind NO_SUCH_PROFILE or BAD_PROFILE. */
+int profile_load(const char *const *directories, const char *name, Profile **ret, Error *error);
+/* Reads one file alone. */
+int profile_load_file(const char *path, Profile **ret, Error *error);
+/* The names of all profiles, sorted. */
+int profile_list(const char *const *directories, char ***ret, Error *error);

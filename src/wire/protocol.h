@@ -1,0 +1,164 @@
+#pragma once
+
+/* The vocabulary of the messages between cordon's programs.
+ *
+ * Keepers outlive an upgrade of cordond, so types and fields keep their numbers for good: append only. A reader skips
+ * fields that it does not know. */
+
+#include "base/macro.h"
+
+#define WIRE_VERSION 1
+
+typedef enum MessageType {
+    /* Answers, which carry the ID of their request. */
+    MESSAGE_REPLY = 1,
+    MESSAGE_ERROR,
+
+    /* All that there is to know about a task, from cordond to everyone else. */
+    MESSAGE_SPEC,
+    MESSAGE_READY,
+
+    /* From cordond to the keeper: one for each method of io.cordon1.Task, and these two. */
+    MESSAGE_DESCRIBE,
+    MESSAGE_CLAIM,
+    MESSAGE_STOP,
+    MESSAGE_FREEZE,
+    MESSAGE_THAW,
+    MESSAGE_ANNOTATE,
+    MESSAGE_EXEC,
+    MESSAGE_SPAWN,
+    MESSAGE_ATTACH,
+    MESSAGE_READ_OUTPUT,
+    MESSAGE_WRITE_INPUT,
+    MESSAGE_SIGNAL,
+    MESSAGE_RESIZE,
+    MESSAGE_WAIT,
+    MESSAGE_READ_FILE,
+    MESSAGE_WRITE_FILE,
+    MESSAGE_LIST_DIRECTORY,
+    MESSAGE_STAT,
+    MESSAGE_REMOVE,
+    MESSAGE_IMPORT,
+    MESSAGE_EXPORT,
+
+    /* From the keeper to cordond, unasked. */
+    MESSAGE_STATE,
+
+    /* Between keeper and init, where the ID is a job's handle. SIGNAL and RESIZE are passed on, too. */
+    MESSAGE_START,
+    MESSAGE_DATA,
+    MESSAGE_CREDIT,
+    MESSAGE_CLOSE,
+    MESSAGE_EXITED,
+} MessageType;
+
+/* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
+#define STREAM_WINDOW (256 * KIB)
+#define STREAM_CHUNK (64 * KIB)
+
+/* The limits of the API, which io.cordon1(5) states. */
+#define JOBS_RUNNING_MAX 256
+#define JOBS_FINISHED_MAX 256
+#define ARGUMENT_SIZE_MAX (128 * KIB - 1)
+#define ARGV_SIZE_MAX (1 * MIB)
+#define ARGV_COUNT_MAX 16384
+#define OUTPUT_MAX (4 * MIB)
+#define READ_MAX (8 * MIB)
+#define DATA_MAX (28 * MIB)
+#define ENTRIES_MAX 10000
+
+typedef enum FieldType {
+    FIELD_TYPE_BYTES,
+    FIELD_TYPE_TEXT,  /* no NUL */
+    FIELD_TYPE_TEXTS, /* a text that may repeat */
+    FIELD_TYPE_NUMBER,
+    FIELD_TYPE_STATUS, /* a number that is an "i" on the bus */
+    FIELD_TYPE_FLAG,
+} FieldType;
+
+/* X(field, type, key): a field that has a key appears under it in a method's "details". */
+#define FIELDS(X) \
+    X(ERROR_KIND, NUMBER, NULL) \
+    X(MESSAGE, TEXT, "message") \
+    /* Who a task is. */ \
+    X(TASK, TEXT, "task") \
+    X(NAME, TEXT, "name") \
+    X(OWNER, TEXT, NULL) \
+    X(OWNER_UID, NUMBER, NULL) \
+    X(AGENT, TEXT, NULL) \
+    X(PROFILE, TEXT, NULL) \
+    X(LABEL, TEXTS, NULL) \
+    X(ISOLATION, TEXT, NULL) \
+    X(IMAGE, TEXT, NULL) \
+    X(STARTED, NUMBER, NULL) \
+    X(BOUND_TO, TEXT, NULL) \
+    X(ONE_SHOT, FLAG, NULL) \
+    /* How it is built. */ \
+    X(LIMITS, BYTES, NULL) \
+    X(ENVIRONMENT, TEXTS, NULL) \
+    X(LOG_OUTPUT, FLAG, NULL) \
+    X(FIRST_CPU, NUMBER, NULL) \
+    X(CPU_COUNT, NUMBER, NULL) \
+    X(DESCRIPTORS_MAX, NUMBER, NULL) \
+    X(TASK_FILTER, BYTES, NULL) \
+    X(COMMAND_FILTER, BYTES, NULL) \
+    X(KEEPER_FILTER, BYTES, NULL) \
+    X(CGROUP, TEXT, NULL) \
+    X(STATE, NUMBER, NULL) \
+    X(TASK_RESULT, TEXT, "task_result") \
+    /* Requests. */ \
+    X(CALLER, TEXT, NULL) \
+    X(HANDLE, NUMBER, "handle") \
+    X(OPERATION, NUMBER, NULL) \
+    X(ARGUMENT, TEXTS, NULL) \
+    X(DIRECTORY, TEXT, NULL) \
+    X(TIMEOUT, NUMBER, NULL) \
+    X(DATA, BYTES, NULL) \
+    X(DATA_BASE64, FLAG, NULL) \
+    X(BASE64, FLAG, NULL) \
+    X(LENGTH, NUMBER, NULL) \
+    X(LOSSLESS, FLAG, NULL) \
+    X(TERMINAL, FLAG, NULL) \
+    X(ROWS, NUMBER, NULL) \
+    X(COLUMNS, NUMBER, NULL) \
+    X(CLOSE, FLAG, NULL) \
+    X(PATH, TEXT, NULL) \
+    X(OFFSET, NUMBER, NULL) \
+    X(APPEND, FLAG, NULL) \
+    X(RECURSIVE, FLAG, NULL) \
+    X(FOLLOW, FLAG, NULL) \
+    X(EXCLUDE, TEXTS, NULL) \
+    X(STREAM, NUMBER, NULL) \
+    X(NOTE, TEXTS, NULL) \
+    /* Answers. */ \
+    X(STDOUT, TEXT, NULL) \
+    X(STDERR, TEXT, NULL) \
+    X(RUNNING, FLAG, "running") \
+    X(STATUS, STATUS, "status") \
+    X(RESULT, TEXT, "result") \
+    X(SIGNAL, STATUS, "signal") \
+    X(LIMIT, TEXT, "limit") \
+    X(LIMIT_VALUE, NUMBER, "limit_value") \
+    X(TRUNCATED, FLAG, "truncated") \
+    X(REPLACED, FLAG, "replaced") \
+    X(DROPPED, NUMBER, "dropped_bytes") \
+    X(BYTES, NUMBER, "bytes") \
+    X(WALL_USEC, NUMBER, "wall_usec") \
+    X(CPU_USEC, NUMBER, "cpu_usec") \
+    X(MEMORY_PEAK, NUMBER, "memory_peak") \
+    X(ENTRY, BYTES, NULL) \
+    X(TYPE, TEXT, "type") \
+    X(SIZE, NUMBER, "size") \
+    X(MODE, NUMBER, "mode") \
+    X(MODIFIED, NUMBER, "modified_usec") \
+    X(TARGET, TEXT, "target")
+
+typedef enum Field {
+#define X(field, type, key) FIELD_##field,
+    FIELDS(X)
+#undef X
+    FIELD_COUNT,
+} Field;
+
+FieldType field_type(Field field);
+const char *field_key(Field field);

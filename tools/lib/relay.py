@@ -1,0 +1,119 @@
+"""Starts QEMU for tools/vm, and joins this process's streams to those of the script in the guest."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import termios
+import threading
+import tty
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "guest"))
+from frames import Kind, Port, write_all  # noqa: E402
+
+BOOT_SECONDS = 150
+
+
+def window_size() -> tuple[int, int, int, int]:
+    columns, rows = os.get_terminal_size(0) if os.isatty(0) else (80, 24)
+    return rows, columns, 0, 0
+
+
+def feed(port: Port, more: threading.Semaphore) -> None:
+    # Reading the terminal from a background job would stop this whole process; so it fails instead.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
+    with contextlib.suppress(OSError):
+        while more.acquire() and (data := os.read(0, 65536)):
+            port.send(Kind.STDIN, data)
+    with contextlib.suppress(OSError):
+        port.send(Kind.STDIN)
+
+
+def begin(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitStack) -> None:
+    if options.terminal and os.isatty(0):
+        cleanup.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+        tty.setraw(0)
+        signal.signal(signal.SIGWINCH, lambda *_: threading.Thread(
+            target=port.send, args=(Kind.RESIZE, struct.pack("4H", *window_size()))).start())
+    port.send(Kind.HELLO, json.dumps({
+        "arguments": options.argument,
+        "terminal": options.terminal,
+        "size": window_size(),
+        "term": os.environ.get("TERM", "dumb"),
+        "return": bool(options.destination),
+    }).encode())
+
+
+def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitStack) -> int | None:
+    more = threading.Semaphore(4)
+    files = cleanup.enter_context(open(options.work / "files.tar", "wb", buffering=0))
+    signal.alarm(BOOT_SECONDS)
+    for kind, data in port.frames():
+        if kind == Kind.HELLO:
+            signal.alarm(options.timeout)
+            begin(port, options, cleanup)
+            threading.Thread(target=feed, args=(port, more), daemon=True).start()
+        elif kind == Kind.MORE:
+            more.release()
+        elif kind == Kind.FILES:
+            files.write(data)
+        elif kind == Kind.EXIT:
+            if options.destination:
+                subprocess.run(["tar", "-x", "--no-same-owner", "--no-overwrite-dir", "--warning=no-timestamp",
+                                "-f", files.name, "-C", options.destination], check=True)
+            return data[0]
+        else:
+            write_all(1 if kind == Kind.STDOUT else 2, data)
+    return None
+
+
+def time_out(*_: object) -> None:
+    raise TimeoutError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--terminal", action="store_true")
+    parser.add_argument("--return", dest="destination")
+    parser.add_argument("--timeout", type=int, default=0)
+    parser.add_argument("--argument", action="append", default=[])
+    parser.add_argument("qemu", nargs="+")
+    options = parser.parse_args()
+
+    ours, theirs = socket.socketpair()
+    console = options.work / "console"
+    qemu = subprocess.Popen(
+        [*options.qemu, "-serial", f"file:{console}", "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
+         "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent,name=agent"],
+        stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+    theirs.close()
+
+    signal.signal(signal.SIGALRM, time_out)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(qemu.wait)
+        cleanup.callback(qemu.kill)
+        try:
+            status, trouble = converse(Port(ours.fileno()), options, cleanup), "stopped early"
+        except TimeoutError:
+            status, trouble = None, "timed out"
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
+    if status is None:
+        lines = console.read_text(errors="replace").splitlines()[-40:] if console.exists() else []
+        print(f"vm: the guest {trouble}. The end of its console:", *lines, sep="\n", file=sys.stderr)
+        return 125
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
