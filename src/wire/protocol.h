@@ -104,6 +104,7 @@ typedef enum FieldType {
     X(COMMAND_FILTER, BYTES, NULL) \
     X(KEEPER_FILTER, BYTES, NULL) \
     X(CGROUP, TEXT, NULL) \
+    X(UID, NUMBER, NULL) \
     X(STATE, NUMBER, NULL) \
     X(TASK_RESULT, TEXT, "task_result") \
     /* Requests. */ \
