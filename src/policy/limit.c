@@ -23,6 +23,15 @@ const LimitInfo limit_info[LIMIT_COUNT] = {
     [LIMIT_COMMANDS] = {"Task", "CommandsMax", "commands_max", "command", QUANTITY_COUNT, 10000, 1, UNLIMITED},
     [LIMIT_COLLECT] = {"Task", "CollectSec", "collect_usec", "collection time", QUANTITY_TIME, 5 * USEC_PER_MINUTE, 0,
                        USEC_PER_DAY},
+    [LIMIT_CONNECTIONS] = {"Network", "ConnectionsMax", "connections_max", "connection", QUANTITY_COUNT, 1000000, 0,
+                           UNLIMITED},
+    [LIMIT_OPEN_CONNECTIONS] = {"Network", "OpenConnectionsMax", "open_connections_max", "open connection",
+                                QUANTITY_COUNT, 2048, 1, 32768},
+    [LIMIT_BYTES_SENT] = {"Network", "BytesSentMax", "bytes_sent_max", "upload", QUANTITY_SIZE, 16 * GIB, 0, UNLIMITED},
+    [LIMIT_BYTES_RECEIVED] = {"Network", "BytesReceivedMax", "bytes_received_max", "download", QUANTITY_SIZE, 256 * GIB,
+                              0, UNLIMITED},
+    [LIMIT_HOLD] = {"Network", "HoldSec", "hold_usec", "hold time", QUANTITY_TIME, USEC_PER_HOUR, USEC_PER_SEC,
+                    30 * USEC_PER_DAY},
 };
 
 Limit limit_by_key(const char *key) {

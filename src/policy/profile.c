@@ -52,7 +52,7 @@ static const Key keys[] = {
     {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family},
 };
 
-static const char *const sections[] = {"Task", "Ceiling"};
+static const char *const sections[] = {"Task", "Network", "Ceiling"};
 
 int profile_new(const char *name, Profile **ret) {
     AUTO(profile_freep) Profile *profile = malloc(sizeof(Profile));
