@@ -51,6 +51,7 @@ subdir('src/base')
 subdir('src/wire')
 subdir('src/audit')
 subdir('src/policy')
+subdir('src/tree')
 
 subdir('policy')
 subdir('man')
