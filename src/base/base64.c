@@ -13,8 +13,10 @@ void base64_encode(Buffer *buffer, const void *data, size_t size) {
         return;
     for (size_t i = 0; i < size; i += 3) {
         size_t left = size - i;
-        uint32_t group = (uint32_t) bytes[i] << 16 | (left > 1 ? bytes[i + 1] << 8 : 0) | (left > 2 ? bytes[i + 2] : 0);
+        uint32_t group = 0;
 
+        for (size_t k = 0; k < 3; k++)
+            group = group << 8 | (k < left ? bytes[i + k] : 0U);
         for (size_t k = 0; k < 4; k++)
             *out++ = (char) (k <= left ? alphabet[group >> (18 - 6 * k) & 63] : '=');
     }

@@ -5,6 +5,8 @@
 /* An emptied Buffer gives back anything larger, so that one big message does not stay resident. */
 #define KEEP_MAX (512 * KIB)
 
+const char buffer_nothing[] = "";
+
 void buffer_done(Buffer *buffer) {
     free(buffer->memory);
     *buffer = (Buffer){0};

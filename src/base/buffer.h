@@ -17,9 +17,12 @@ typedef struct Buffer {
 /* Frees the memory and leaves an empty Buffer. */
 void buffer_done(Buffer *buffer);
 
+/* Of unknown size here: with a literal, gcc warns of every read that a check of `size` guards. */
+extern const char buffer_nothing[];
+
 /* Never NULL. */
 static inline const char *buffer_data(const Buffer *buffer) {
-    return buffer->memory ? buffer->memory + buffer->start : "";
+    return buffer->memory ? buffer->memory + buffer->start : buffer_nothing;
 }
 
 /* Room for `size` more bytes, or NULL. buffer_commit() then adds as many of them as were written. */
