@@ -62,8 +62,9 @@ static bool enqueue(Journal *journal, Record *record) {
         record_number(record, "CORDON_TRUNCATED", 1);
     buffer_append(&record->fields, buffer_data(&journal->common.fields), journal->common.fields.size);
 
+    /* An empty queue takes a record of any size, or one that escaping has blown up could never be written. */
     size_t size = record->fields.size;
-    bool fits = !record->fields.failed && journal->queue.size + size <= JOURNAL_QUEUE_MAX &&
+    bool fits = !record->fields.failed && (journal->queued == 0 || journal->queue.size + size <= JOURNAL_QUEUE_MAX) &&
                 buffer_reserve(&journal->queue, sizeof(size) + size);
     if (fits) {
         buffer_append(&journal->queue, &size, sizeof(size));
@@ -166,6 +167,9 @@ Journal *journal_free(Journal *journal) {
 }
 
 void journal_write(Journal *journal, Record *record) {
+    /* journald may have caught up since the last try. */
+    if (journal->queue.size + record->fields.size > JOURNAL_QUEUE_MAX / 2)
+        (void) send_queue(journal);
     if (!enqueue(journal, record))
         journal->lost++;
     if (!send_queue(journal) || journal->lost > 0)

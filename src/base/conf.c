@@ -38,7 +38,10 @@ static int next_line(const char **text, const char *end, unsigned *number, Buffe
         if (!text_is_valid(start, (size_t) (stop - start)))
             return error_set(error, ERROR_INVALID_ARGUMENT, "this line is not UTF-8 text");
 
-        bool continues = start < stop && stop[-1] == '\\';
+        /* A backslash that another escapes continues nothing. */
+        bool continues = false;
+        for (const char *p = stop; p > start && p[-1] == '\\'; p--)
+            continues = !continues;
         buffer_append(line, start, (size_t) (stop - start) - continues);
         if (!continues)
             break;
@@ -110,15 +113,24 @@ int conf_read(const char *path, Buffer *text, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot read %s", path) : 0;
 }
 
+/* The character of `to` at the place that it has in `from`, or itself. */
+static const char *translate(const char *character, const char *from, const char *to) {
+    const char *found = strchr(from, *character);
+
+    return found ? to + (found - from) : character;
+}
+
 int conf_split_quoted(const char *value, char ***words, Error *error) {
-    while (*(value += strspn(value, WHITESPACE))) {
+    for (size_t count = 0; *(value += strspn(value, WHITESPACE)); count++) {
         AUTO(buffer_done) Buffer word = {0};
         char quote = 0;
 
+        if (count == CONF_WORDS_MAX)
+            return error_set(error, ERROR_INVALID_ARGUMENT, "the value has more than %d words", CONF_WORDS_MAX);
         for (; *value && (quote || !strchr(WHITESPACE, *value)); value++) {
             if (*value == '\\' && value[1]) {
                 value++;
-                buffer_append(&word, *value == 'n' ? "\n" : *value == 't' ? "\t" : value, 1);
+                buffer_append(&word, translate(value, "nrt", "\n\r\t"), 1);
             } else if (*value == quote)
                 quote = 0;
             else if (!quote && (*value == '"' || *value == '\''))
@@ -142,9 +154,9 @@ void conf_append_quoted(Buffer *buffer, const char *word) {
 
     buffer_append_string(buffer, "\"");
     for (; *word; word++) {
-        if (strchr("\n\t\"\\", *word))
+        if (strchr("\n\r\t\"\\", *word))
             buffer_append_string(buffer, "\\");
-        buffer_append(buffer, *word == '\n' ? "n" : *word == '\t' ? "t" : word, 1);
+        buffer_append(buffer, translate(word, "\n\r\t", "nrt"), 1);
     }
     buffer_append_string(buffer, "\"");
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #define CONF_SIZE_MAX (1 * MIB)
+#define CONF_WORDS_MAX 4096
 
 typedef struct ConfLine {
     const char *file;

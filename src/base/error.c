@@ -28,6 +28,15 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_DISK_FULL] = "io.cordon1.Error.DiskFull",
 };
 
+/* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.
+ */
+static void make_valid(char *message) {
+    for (size_t size = strlen(message), span; (span = text_valid_span(message, size)) < size; size -= span) {
+        message += span;
+        *message = '?';
+    }
+}
+
 void error_format(Error *error, ErrorKind kind, const char *format, ...) {
     va_list arguments;
 
@@ -35,6 +44,7 @@ void error_format(Error *error, ErrorKind kind, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->message, sizeof(error->message), format, arguments);
     va_end(arguments);
+    make_valid(error->message);
 }
 
 void error_format_errno(Error *error, int code, const char *format, ...) {

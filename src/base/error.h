@@ -34,7 +34,7 @@ typedef enum ErrorKind {
 
 typedef struct Error {
     ErrorKind kind;
-    char message[1024];
+    char message[1024]; /* valid UTF-8, but not yet safe for a terminal */
 } Error;
 
 void error_format(Error *error, ErrorKind kind, const char *format, ...) PRINTF(3, 4);
@@ -50,7 +50,7 @@ void error_prefix(Error *error, const char *format, ...) PRINTF(2, 3);
     ({ \
         int code_ = (code); \
         error_format_errno(error, code_, __VA_ARGS__); \
-        code_<0 ? code_ : code_> 0 ? -code_ : -EIO; \
+        (code_ < 0) ? code_ : (code_ > 0) ? -code_ : -EIO; \
     })
 #define error_oom(error) error_errno(error, ENOMEM, "cannot allocate")
 

@@ -31,9 +31,11 @@
     })
 
 /* TAILQ_FOREACH, where the body may free the current item. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared */
 #define TAILQ_FOREACH_SAFE(item, head, link) \
     for (__typeof__(TAILQ_FIRST(head)) item = TAILQ_FIRST(head), next_; item && (next_ = TAILQ_NEXT(item, link), 1); \
          (item) = next_)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)

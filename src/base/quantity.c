@@ -63,6 +63,7 @@ static uint64_t suffix_factor(Quantity quantity, const char *word, size_t length
 static int parse_term(Quantity quantity, const char **cursor, uint64_t *ret, bool *ret_bare) {
     const char *p = *cursor;
     uint64_t whole = 0, fraction = 0, scale = 1, value;
+    bool has_fraction = false;
 
     if (strspn(p, DIGITS) == 0)
         return -EINVAL;
@@ -70,16 +71,18 @@ static int parse_term(Quantity quantity, const char **cursor, uint64_t *ret, boo
         if (__builtin_mul_overflow(whole, 10, &whole) || __builtin_add_overflow(whole, *p - '0', &whole))
             return -ERANGE;
     if (*p == '.' && strspn(p + 1, DIGITS) > 0)
-        for (p++; *p >= '0' && *p <= '9'; p++)
+        for (p++; *p >= '0' && *p <= '9'; p++) {
+            has_fraction |= *p != '0';
             if (scale < 1000000) {
                 fraction = fraction * 10 + (uint64_t) (*p - '0');
                 scale *= 10;
             }
+        }
 
     p += strspn(p, WHITESPACE);
     size_t length = strspn(p, LETTERS "%");
     uint64_t factor = suffix_factor(quantity, p, length);
-    if (factor == 0 || (factor == 1 && fraction > 0))
+    if (factor == 0 || (factor == 1 && has_fraction))
         return -EINVAL;
     if (__builtin_mul_overflow(whole, factor, &value) ||
         __builtin_add_overflow(value, fraction * factor / scale, &value))

@@ -4,6 +4,7 @@
 
 #include "base/macro.h"
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared */
 #define STRV_FOREACH(item, strv) for (char *const *item = (strv); (item) && *(item); (item)++)
 
 char **strv_free(char **strv);

@@ -32,7 +32,7 @@ static size_t decode(const char *data, size_t size, uint32_t *ret) {
     return length;
 }
 
-static size_t valid_span(const char *data, size_t size) {
+size_t text_valid_span(const char *data, size_t size) {
     size_t at = 0, length;
     uint32_t c;
 
@@ -57,12 +57,12 @@ static size_t printable_span(const char *data, size_t size) {
 }
 
 bool text_is_valid(const char *data, size_t size) {
-    return valid_span(data, size) == size;
+    return text_valid_span(data, size) == size;
 }
 
 bool text_append_valid(Buffer *buffer, const char *data, size_t size) {
     for (bool replaced = false;; replaced = true) {
-        size_t span = valid_span(data, size);
+        size_t span = text_valid_span(data, size);
 
         buffer_append(buffer, data, span);
         if (span == size)

@@ -11,6 +11,8 @@
 
 /* Whether sd-bus takes the bytes as a string: UTF-8 without NUL or noncharacters. */
 bool text_is_valid(const char *data, size_t size);
+/* The length of the longest start that is valid. */
+size_t text_valid_span(const char *data, size_t size);
 /* Appends the bytes with U+FFFD for whatever is not valid. Returns whether anything was replaced. */
 bool text_append_valid(Buffer *buffer, const char *data, size_t size);
 /* The number of bytes at the end that begin a character and do not finish it. */

@@ -129,13 +129,15 @@ static int parse_condition(const char *text, struct scmp_arg_cmp *ret) {
     unsigned argument = (unsigned) (*p++ - '0');
     if (*p == '&') {
         mask = strtoull(p + 1, &end, 0);
+        if (mask == 0 || *end != '=')
+            return -EINVAL;
         p = end;
     }
     if ((p[0] != '=' && p[0] != '!') || p[1] != '=')
         return -EINVAL;
 
     uint64_t value = strtoull(p + 2, &end, 0);
-    if (end == p + 2 || *end)
+    if (end == p + 2 || *end || (p[0] == '=' && (value & ~mask)))
         return -EINVAL;
     *ret = p[0] == '=' ? SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value) : SCMP_CMP(argument, SCMP_CMP_NE, value);
     return 0;
@@ -166,6 +168,23 @@ static int add_families(Compiler *compiler, char *const *names, Error *error) {
     return 0;
 }
 
+/* For i386, libseccomp turns each of these rules into a refusal of that whole socketcall() operation. They go in ahead
+ * of the narrower When= rules, because it leaks those that a later rule makes redundant. */
+static int guard_families(Compiler *compiler) {
+    static const int calls[] = {SCMP_SYS(socket), SCMP_SYS(socketpair)};
+    unsigned highest = 63 - (unsigned) __builtin_clzll(compiler->families | 1);
+    int r = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(calls) && r >= 0; i++) {
+        r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1, SCMP_A0(SCMP_CMP_GT, highest));
+        for (unsigned family = 0; family <= highest && r >= 0; family++)
+            if (!(compiler->families >> family & 1))
+                r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1,
+                                     SCMP_A0(SCMP_CMP_EQ, family));
+    }
+    return r;
+}
+
 static int on_line(const ConfLine *line, void *userdata, Error *error) {
     AUTO(strv_freep) char **words = NULL;
     Compiler *compiler = userdata;
@@ -191,8 +210,13 @@ static int on_line(const ConfLine *line, void *userdata, Error *error) {
         return r;
     }
     if (streq(line->key, "Families") && !compiler->refusing) {
+        if (compiler->has_families)
+            return error_set(error, ERROR_FAILED, "Families= comes only once");
         compiler->has_families = true;
-        return add_families(compiler, words, error);
+        r = add_families(compiler, words, error);
+        if (r >= 0 && (r = guard_families(compiler)) < 0)
+            return error_errno(error, r, "cannot add the rules for socket families");
+        return r;
     }
     if (streq(line->key, "When") && compiler->refusing)
         return compiler->lifted ? 0 : add_guard(compiler, words, error);
@@ -202,21 +226,6 @@ static int on_line(const ConfLine *line, void *userdata, Error *error) {
         return MIN(r, 0);
     }
     return error_set(error, ERROR_FAILED, "unknown key \"%.100s\"", line->key);
-}
-
-static int guard_families(Compiler *compiler) {
-    static const int calls[] = {SCMP_SYS(socket), SCMP_SYS(socketpair)};
-    unsigned highest = 63 - (unsigned) __builtin_clzll(compiler->families | 1);
-    int r = 0;
-
-    for (size_t i = 0; i < ELEMENTSOF(calls) && r >= 0; i++) {
-        r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1, SCMP_A0(SCMP_CMP_GT, highest));
-        for (unsigned family = 0; family <= highest && r >= 0; family++)
-            if (!(compiler->families >> family & 1))
-                r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1,
-                                     SCMP_A0(SCMP_CMP_EQ, family));
-    }
-    return r;
 }
 
 static int export_program(scmp_filter_ctx context, Draft *draft, Field field) {
@@ -241,9 +250,9 @@ int filter_compile(const char *policy, char *const *calls, char *const *extra_fa
     if (!compiler.allowlist || !compiler.guard)
         return error_set(error, ERROR_FAILED, "libseccomp cannot make a filter");
 
-    int r = conf_parse("seccomp policy", policy, strlen(policy), on_line, &compiler, error);
+    int r = add_families(&compiler, extra_families, error);
     if (r >= 0)
-        r = add_families(&compiler, extra_families, error);
+        r = conf_parse("seccomp policy", policy, strlen(policy), on_line, &compiler, error);
     STRV_FOREACH (call, calls)
         if (r >= 0)
             r = add_call(&compiler, *call, true, error);
@@ -251,10 +260,7 @@ int filter_compile(const char *policy, char *const *calls, char *const *extra_fa
         return r;
 
     /* The guard goes first: the allowlist may be the end of seccomp() itself. */
-    if (compiler.has_families)
-        r = guard_families(&compiler);
-    if (r >= 0)
-        r = export_program(compiler.guard, draft, field);
+    r = export_program(compiler.guard, draft, field);
     if (r >= 0 && compiler.has_allowlist)
         r = export_program(compiler.allowlist, draft, field);
     return r < 0 ? error_errno(error, r, "cannot compile the seccomp policy") : 0;

@@ -1,19 +1,23 @@
 #include "wire/link.h"
 
+#include <sys/socket.h>
+
 struct Link {
     Stream stream;
     sd_event_source *source;
     LinkMessageHandler *on_message;
     LinkCloseHandler *on_close;
     void *userdata;
-    bool dispatching, freed, broken;
+    int fault; /* once there is one, nothing more is sent */
+    bool dispatching, freed;
 };
 
 static void flush(Link *link) {
-    /* After a failed write the peer's last messages are still worth reading, and then the end shows. */
-    if (!link->broken && stream_flush(&link->stream) < 0)
-        link->broken = true;
-    if (link->broken)
+    /* After a failed write the peer's last messages are still worth reading. The shutdown makes the end follow them,
+     * also if the fault was ours and the peer is still there, waiting. */
+    if (link->fault == 0 && (link->fault = stream_flush(&link->stream)) < 0)
+        (void) shutdown(link->stream.fd, SHUT_RDWR);
+    if (link->fault < 0)
         buffer_truncate(&link->stream.out, 0);
     if (link->source)
         (void) sd_event_source_set_io_events(link->source, EPOLLIN | (link->stream.out.size > 0 ? EPOLLOUT : 0));
@@ -34,7 +38,9 @@ static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdat
         r = link->on_message(link, &message, link->userdata);
     if (r < 0 && !link->freed) {
         link->source = sd_event_source_disable_unref(link->source);
-        link->broken = true;
+        if (r == -ECONNRESET && link->fault < 0 && link->fault != -EPIPE)
+            r = link->fault;
+        link->fault = r;
         link->on_close(link, r, link->userdata);
     }
     link->dispatching = false;

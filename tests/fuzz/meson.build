@@ -1,5 +1,13 @@
 # fuzz-NAME.c, with what it needs. Its seeds are in corpus/NAME/.
 fuzzers = {
+    'base64': [base_dep],
+    'conf': [base_dep],
+    'filter': [policy_dep],
+    'message': [policy_dep],
+    'profile': [policy_dep],
+    'quantity': [base_dep],
+    'stream': [wire_dep],
+    'text': [audit_dep],
 }
 foreach name, dependencies : fuzzers
     executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), dependencies: dependencies, link_args: '-fsanitize=fuzzer')

@@ -29,7 +29,7 @@ def task():
 
 @pytest.fixture
 def profile():
-    """profile(text) installs a profile, or with a path such as "default.conf.d/a.conf" that file, and gives its name."""
+    """profile(text) installs a profile and gives its name. With a path, such as "a.conf.d/b.conf", that file."""
     paths = []
 
     def factory(text, path=None):
@@ -47,3 +47,27 @@ def profile():
 def nothing_is_left():
     yield
     wait_until(lambda: not leftovers(), leftovers)
+
+
+OUTCOMES = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--outcomes", metavar="FILE", help="write a line for each test: its outcome and its name")
+
+
+def pytest_runtest_logreport(report):
+    """A test has passed only if its set-up and tear-down have, too, and nobody expected it to fail."""
+    if OUTCOMES.get(report.nodeid, "passed") == "passed":
+        OUTCOMES[report.nodeid] = "xfail" if hasattr(report, "wasxfail") else report.outcome
+
+
+def pytest_collectreport(report):
+    if not report.passed:
+        OUTCOMES[report.nodeid] = report.outcome
+
+
+def pytest_sessionfinish(session):
+    if path := session.config.getoption("outcomes"):
+        with open(path, "w") as file:
+            file.writelines(f"{outcome} {name}\n" for name, outcome in OUTCOMES.items())

@@ -2,6 +2,19 @@ cmocka = dependency('cmocka')
 
 # test-NAME.c, with what it needs.
 unit_tests = {
+    'base64': [base_dep],
+    'buffer': [base_dep],
+    'conf': [base_dep],
+    'fd': [base_dep],
+    'filter': [policy_dep],
+    'journal': [audit_dep],
+    'link': [link_dep],
+    'message': [wire_dep],
+    'name': [policy_dep],
+    'profile': [policy_dep],
+    'quantity': [base_dep],
+    'stream': [wire_dep],
+    'text': [base_dep],
 }
 foreach name, dependencies : unit_tests
     test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: [cmocka, dependencies]),

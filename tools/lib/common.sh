@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the variables are for those who source this
 # What the scripts in tools/ share: where things are, and how packages and builds come to exist.
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -35,9 +35,11 @@ install_packages() {
     local package installed missing=()
     command -v dpkg-query >/dev/null ||
         die "this script installs with apt; elsewhere, install the equivalents of tools/packages.list and use meson"
-    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+    # A renamed package provides its old name.
+    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | sed -n 's/^installed //p' |
+        tr -s ' ,' '\n')
     for package in $(packages "$@"); do
-        grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+        grep -qxF "$package" <<<"$installed" || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
     say "installing ${missing[*]}"
@@ -46,12 +48,18 @@ install_packages() {
     quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
 }
 
-# build NAME [MESON OPTION...]: configures $builds/NAME if need be, and compiles it.
-build() {
+# configure NAME [MESON OPTION...]: sets up $builds/NAME, or brings its build files up to date.
+configure() {
     local directory=$builds/$1
     shift
     [ -e "$directory/build.ninja" ] || quietly meson setup --prefix=/usr "$@" "$directory" "$top"
-    quietly meson compile -C "$directory"
+    quietly ninja -C "$directory" build.ninja
+}
+
+# build NAME [MESON OPTION...]: configures and compiles.
+build() {
+    configure "$@"
+    quietly ninja -C "$builds/$1" --quiet
 }
 
 build_plain() { build plain; }

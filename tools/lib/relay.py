@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -64,9 +65,11 @@ def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitSt
         elif kind == Kind.FILES:
             files.write(data)
         elif kind == Kind.EXIT:
-            if options.destination:
-                subprocess.run(["tar", "-x", "--no-same-owner", "--no-overwrite-dir", "--warning=no-timestamp",
-                                "-f", files.name, "-C", options.destination], check=True)
+            if options.destination and subprocess.call(
+                    ["tar", "-x", "--no-same-owner", "--no-overwrite-dir", "--warning=no-timestamp",
+                     "-f", options.work / "files.tar", "-C", options.destination]):
+                print(f"vm: cannot bring the guest's files back to {options.destination}", file=sys.stderr)
+                return 125
             return data[0]
         else:
             write_all(1 if kind == Kind.STDOUT else 2, data)
@@ -77,26 +80,20 @@ def time_out(*_: object) -> None:
     raise TimeoutError
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--terminal", action="store_true")
-    parser.add_argument("--return", dest="destination")
-    parser.add_argument("--timeout", type=int, default=0)
-    parser.add_argument("--argument", action="append", default=[])
-    parser.add_argument("qemu", nargs="+")
-    options = parser.parse_args()
-
+def run(options: argparse.Namespace) -> int:
     ours, theirs = socket.socketpair()
     console = options.work / "console"
+    # QEMU never sees the terminal's signals, and never outlives this process.
     qemu = subprocess.Popen(
-        [*options.qemu, "-serial", f"file:{console}", "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
+        ["setpriv", "--pdeathsig", "KILL", *options.qemu,
+         "-serial", f"file:{console}", "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
          "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent,name=agent"],
-        stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+        stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[theirs.fileno()], start_new_session=True)
     theirs.close()
 
     signal.signal(signal.SIGALRM, time_out)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(qemu.wait)
         cleanup.callback(qemu.kill)
@@ -113,6 +110,21 @@ def main() -> int:
         print(f"vm: the guest {trouble}. The end of its console:", *lines, sep="\n", file=sys.stderr)
         return 125
     return status
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--work", type=Path, required=True, help="a directory for temporary files, removed at the end")
+    parser.add_argument("--terminal", action="store_true")
+    parser.add_argument("--return", dest="destination")
+    parser.add_argument("--timeout", type=int, default=0)
+    parser.add_argument("--argument", action="append", default=[])
+    parser.add_argument("qemu", nargs="+")
+    options = parser.parse_args()
+    try:
+        return run(options)
+    finally:
+        shutil.rmtree(options.work)
 
 
 if __name__ == "__main__":

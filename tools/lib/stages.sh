@@ -1,0 +1,164 @@
+# shellcheck shell=bash disable=SC2154 # the variables come from common.sh and tools/test
+# The stages of tools/test. Each test ends as one line of $work/passed or $work/failed.
+
+pass() { printf '%s\n' "$1" >>"$work/passed"; }
+fail() { printf '%s\n' "$1" | tee -a "$work/failed" | sed 's/^/FAILED /'; }
+is_wanted() { [[ $1 = *"$name"* ]]; }
+
+# check NAME COMMAND...: one test, whose output is shown if it fails.
+check() {
+    local title=$1 output
+    shift
+    is_wanted "$title" || return 0
+    if output=$("$@" 2>&1); then
+        pass "$title"
+    else
+        printf '%s\n' "$output"
+        fail "$title"
+    fi
+}
+
+# sources NAME-PATTERN [FIRST-LINE-PATTERN]: the project's files of one language.
+sources() {
+    local file line
+    find .ci src tests tools -type f -not -path 'tests/fuzz/corpus/*' -not -path '*/__pycache__/*' | sort |
+        while read -r file; do
+            read -r line <"$file" || true
+            if [[ $file =~ $1 || ($# -gt 1 && $line =~ ^#!.*$2) ]]; then echo "$file"; fi
+        done
+}
+
+# Its compile_commands.json has every C file, with flags that clang understands.
+configure_clang() {
+    CC=clang configure clang -Db_sanitize=address,undefined -Db_lundef=false -Dstatic_init=false -Dtests=true \
+        -Dfuzzers=true
+}
+
+tidy() {
+    local output
+    output=$(clang-tidy --quiet -p "$builds/clang" "$1" 2>&1) && return
+    grep -v 'warnings generated' <<<"$output"
+    return 1
+}
+
+tidy_all() {
+    configure_clang
+    export -f tidy
+    export builds
+    # shellcheck disable=SC2016 # for the inner shell
+    sources '\.c$' | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$1"' tidy
+}
+
+stage_lint() {
+    local c shell python typed
+    mapfile -t c < <(sources '\.[ch]$')
+    mapfile -t shell < <(sources '\.sh$' 'sh$')
+    mapfile -t python < <(sources '\.py$' python)
+    mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v '^tests/')
+
+    check clang-format clang-format --dry-run --Werror "${c[@]}"
+    check shellcheck shellcheck -x "${shell[@]}"
+    check flake8 flake8 "${python[@]}"
+    check mypy mypy --strict --scripts-are-modules --cache-dir "$builds/mypy" "${typed[@]}"
+    check clang-tidy tidy_all
+}
+
+run_unit_program() {
+    local title=${1##*/} status=0 planned=0 seen=0 failures=0 line
+    CMOCKA_MESSAGE_OUTPUT=TAP timeout 300 "$1" >"$work/log" 2>&1 || status=$?
+
+    while read -r line; do
+        if [[ $line =~ ^1\.\.([0-9]+)$ ]]; then
+            planned=$((planned + BASH_REMATCH[1]))
+        elif [[ $line =~ ^(not )?ok\ [0-9]+\ (- )?(.*) ]]; then
+            seen=$((seen + 1))
+            set -- "$title: ${BASH_REMATCH[3]}"
+            if [[ $line = not* || $line = *'# SKIP'* ]]; then
+                failures=$((failures + 1))
+                if is_wanted "$1"; then fail "$1"; fi
+            elif is_wanted "$1"; then
+                pass "$1"
+            fi
+        fi
+    done <"$work/log"
+
+    # A sanitiser ends the program in the middle of a test, or finds a leak after the last.
+    if [ "$seen" = 0 ] || [ "$seen" != "$planned" ] || { [ "$status" != 0 ] && [ "$failures" = 0 ]; }; then
+        failures=1
+        fail "$title: ended with status $status after $seen of $planned tests"
+    fi
+    [ "$failures" = 0 ] || grep -av '^ok ' "$work/log" || true
+}
+
+stage_unit() {
+    local file
+    build_sanitize
+    # By source file, so that one that meson.build does not list fails.
+    for file in tests/unit/test-*.c; do
+        run_unit_program "$builds/sanitize/${file%.c}"
+    done
+}
+
+# New inputs go to the first directory, and one that fails to the build directory: never into the checkout.
+fuzz() {
+    local found=$work/corpus-$1
+    mkdir "$found"
+    "$builds/clang/tests/fuzz/fuzz-$1" -seed=1 -runs="$runs" -max_len=4096 -timeout=20 -verbosity=0 \
+        -artifact_prefix="$builds/clang/fuzz-$1-" "$found" "tests/fuzz/corpus/$1"
+}
+
+stage_fuzz() {
+    local file targets=()
+    for file in tests/fuzz/fuzz-*.c; do
+        if is_wanted "${file%.c}"; then targets+=("${file%.c}"); fi
+    done
+    [ ${#targets[@]} -gt 0 ] || return 0
+
+    configure_clang
+    quietly ninja -C "$builds/clang" --quiet "${targets[@]}"
+    for file in "${targets[@]}"; do
+        check "$file" fuzz "${file#*/fuzz-}"
+    done
+}
+
+is_hardened() {
+    local facts status=0
+    facts=$(readelf --wide --program-headers --dynamic --syms "$1")
+    grep -qE 'FLAGS_1.* PIE' <<<"$facts" || { echo "not position-independent" && status=1; }
+    grep -q GNU_RELRO <<<"$facts" || { echo "no RELRO" && status=1; }
+    grep -qE 'FLAGS.*(BIND_| )NOW' <<<"$facts" || { echo "lazy binding, so only partial RELRO" && status=1; }
+    grep -qE 'GNU_STACK.* RW ' <<<"$facts" || { echo "an executable stack" && status=1; }
+    grep -q __stack_chk_fail <<<"$facts" || { echo "no stack protector" && status=1; }
+    return "$status"
+}
+
+stage_hardening() {
+    local file
+    build strict -Dwerror=true
+    quietly meson install -C "$builds/strict" --no-rebuild --destdir "$work/installed"
+    while read -r file; do
+        if cmp -s -n 4 "$work/installed/$file" <(printf '\177ELF'); then
+            check "hardening of /$file" is_hardened "$work/installed/$file"
+        fi
+    done < <(find "$work/installed" -type f -printf '%P\n' | sort)
+}
+
+stage_system() {
+    local status=0 outcome title
+    if "$slow"; then vm_options+=(--with chromium); else pytest_arguments+=(-m 'not slow'); fi
+    mkdir "$work/system"
+
+    tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests tests/system -- \
+        -k "$name" "${pytest_arguments[@]}" || status=$?
+    [ -e "$work/system/outcomes" ] || return $((status ? status : 1))
+
+    while read -r outcome title; do
+        if [ "$outcome" = passed ]; then pass "$title"; else fail "$title ($outcome)" >/dev/null; fi
+    done <"$work/system/outcomes"
+    # pytest gives 1 for failed tests, which are counted already, and 5 if it selected none.
+    case $status in
+    1) grep -qv '^passed ' "$work/system/outcomes" ;;
+    5) ;;
+    *) return "$status" ;;
+    esac
+}
