@@ -1,11 +1,21 @@
+libidn2 = dependency('libidn2')
+
 policy_sources = [
+    'address.c',
+    'advice.c',
+    'egress-spec.c',
+    'egress.c',
     'filter.c',
     'limit.c',
     'name.c',
     'profile-files.c',
+    'profile-network.c',
     'profile.c',
-    embed.process(policy_dir / 'task.seccomp', policy_dir / 'command.seccomp', policy_dir / 'keeper.seccomp'),
+    'rule-input.c',
+    'rule.c',
+    embed.process(policy_dir / 'task.seccomp', policy_dir / 'command.seccomp', policy_dir / 'keeper.seccomp',
+                  policy_dir / 'gate.seccomp'),
 ]
 policy_dep = declare_dependency(
-    link_with: static_library('policy', policy_sources, dependencies: [wire_dep, libseccomp]),
-    dependencies: [wire_dep, libseccomp])
+    link_with: static_library('policy', policy_sources, dependencies: [wire_dep, libseccomp, libidn2]),
+    dependencies: [wire_dep, libseccomp, libidn2])

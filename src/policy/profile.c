@@ -6,6 +6,7 @@
 #include "base/strv.h"
 #include "policy/filter.h"
 #include "policy/name.h"
+#include "policy/profile-network.h"
 
 #define LIST_LENGTH_MAX 1024
 
@@ -14,6 +15,8 @@ typedef enum KeyKind {
     KEY_FLAG,        /* bool */
     KEY_WORDS,       /* char **, which an empty value resets */
     KEY_ENVIRONMENT, /* char **, likewise */
+    KEY_RULES,       /* char **, likewise */
+    KEY_RANGES,      /* char **, likewise */
     KEY_ZERO,        /* not stored */
 } KeyKind;
 
@@ -50,6 +53,14 @@ static const Key keys[] = {
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL},
     {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening},
     {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family},
+    {"Network", "Allow", KEY_RULES, true, offsetof(Profile, network.allow), NULL},
+    {"Network", "Deny", KEY_RULES, true, offsetof(Profile, network.deny), NULL},
+    {"Network", "AllowPrivate", KEY_RANGES, false, offsetof(Profile, network.allow_private), NULL},
+    {"Network", "RestrictAddresses", KEY_RANGES, false, offsetof(Profile, network.restrict_addresses), NULL},
+    {"Network", "OnDenied", KEY_TEXT, false, offsetof(Profile, network.on_denied), network_check_on_denied},
+    {"Network", "ExpectDenied", KEY_RULES, false, offsetof(Profile, network.expect_denied), NULL},
+    {"Network", "UpstreamProxy", KEY_TEXT, false, offsetof(Profile, network.upstream_proxy), network_check_proxy},
+    {"Ceiling", "Allow", KEY_RULES, false, offsetof(Profile, network.ceiling), NULL},
 };
 
 static const char *const sections[] = {"Task", "Network", "Ceiling"};
@@ -65,8 +76,10 @@ int profile_new(const char *name, Profile **ret) {
         .isolation = strdup("native"),
         .image = strdup("host"),
         .limits = limits_default(),
+        .network = {.on_denied = strdup("log"), .upstream_proxy = strdup("")},
     };
-    if (!profile->name || !profile->description || !profile->isolation || !profile->image)
+    if (!profile->name || !profile->description || !profile->isolation || !profile->image ||
+        !profile->network.on_denied || !profile->network.upstream_proxy)
         return -ENOMEM;
     *ret = TAKE_PTR(profile);
     return 0;
@@ -83,6 +96,7 @@ Profile *profile_free(Profile *profile) {
     strv_free(profile->environment);
     strv_free(profile->system_calls);
     strv_free(profile->address_families);
+    network_settings_done(&profile->network);
     free(profile);
     return NULL;
 }
@@ -99,6 +113,10 @@ static int assign_list(const Key *key, char ***list, const char *value, Error *e
     STRV_FOREACH (word, words) {
         if (key->kind == KEY_ENVIRONMENT)
             r = environment_assign(list, *word, error);
+        else if (key->kind == KEY_RULES)
+            r = network_add_rule(list, *word, error);
+        else if (key->kind == KEY_RANGES)
+            r = network_add_range(list, *word, error);
         else if (strv_length(*list) >= LIST_LENGTH_MAX)
             r = error_set(error, ERROR_INVALID_ARGUMENT, "the list is longer than %d items", LIST_LENGTH_MAX);
         else if ((r = key->check(*word, error)) >= 0 && !strv_contains(*list, *word) && strv_append(list, *word) < 0)
@@ -141,10 +159,13 @@ static int refuse_key(const ConfLine *line, Error *error) {
     Spelling spelling = {.wrong = line->key};
     const char *elsewhere = NULL;
 
+    if (streq(line->section, "Network") && streq(line->key, "Ask"))
+        return error_set(error, ERROR_BAD_PROFILE, "Ask= is not available; this version has only Allow= and Deny=");
+
     for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
         if (streq(key->section, line->section))
             spelling_offer(&spelling, key->name);
-        else if (streq(key->name, line->key))
+        else if (streq(key->name, line->key) && !elsewhere)
             elsewhere = key->section;
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (limit_in_section(limit, line->section))
@@ -236,6 +257,9 @@ static int apply_limit_option(Profile *profile, Limit limit, uint64_t maximum, c
 
 int profile_apply_option(Profile *profile, const Limits *maximum, const char *name, const char *value, Error *error) {
     Limit limit = limit_by_key(name);
+    /* A hold is for whoever looks into an alarm, so the caller cannot cut it short. */
+    if (limit == LIMIT_HOLD)
+        return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
 
@@ -247,6 +271,9 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         /* One variable an item, and no quoting: a caller's value arrives as it is. */
         if (key->kind == KEY_ENVIRONMENT)
             return environment_assign(&profile->environment, value, error);
+        if (key->kind == KEY_RULES)
+            return streq(name, "Allow") ? network_allow_option(profile, value, error)
+                                        : network_add_rule(&profile->network.option_deny, value, error);
         return assign(profile, key, value, error);
     }
     return -ENOENT;
@@ -257,7 +284,8 @@ void profile_offer_options(Spelling *spelling) {
         if (key->is_option)
             spelling_offer(spelling, key->name);
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
-        spelling_offer(spelling, limit_info[limit].key);
+        if (limit != LIMIT_HOLD)
+            spelling_offer(spelling, limit_info[limit].key);
 }
 
 static void visit_variable(const Key *key, const char *assignment, ProfileVisitor *visitor, void *userdata) {

@@ -6,6 +6,14 @@
 #include "base/text.h"
 #include "policy/limit.h"
 
+/* As text, each rule in its one spelling. egress.h turns them into decisions. */
+typedef struct NetworkSettings {
+    char **allow, **deny, **expect_denied, **allow_private, **restrict_addresses;
+    char **ceiling;                     /* what a caller may add */
+    char **option_allow, **option_deny; /* what a caller did add */
+    char *on_denied, *upstream_proxy;
+} NetworkSettings;
+
 typedef struct Profile {
     char *name;
     char **files; /* that were read, in order */
@@ -15,6 +23,7 @@ typedef struct Profile {
     char **environment;
     char **system_calls, **address_families; /* beyond the shipped filter */
     bool log_output;
+    NetworkSettings network;
 } Profile;
 
 /* Where profiles are, the strongest first, ending in NULL. */

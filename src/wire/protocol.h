@@ -50,6 +50,15 @@ typedef enum MessageType {
     MESSAGE_CREDIT,
     MESSAGE_CLOSE,
     MESSAGE_EXITED,
+
+    /* From cordon-setup to the gate, with the descriptors of its Listeners. */
+    MESSAGE_LISTENERS,
+    /* From the gate to the keeper: a refusal, unasked; and a request for a socket of a FAMILY in the task's network. */
+    MESSAGE_DENIED,
+    MESSAGE_SOCKET,
+    /* From the keeper to the gate. SYNC is answered after every refusal so far. EXPOSE comes from cordond. */
+    MESSAGE_SYNC,
+    MESSAGE_EXPOSE,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -152,7 +161,27 @@ typedef enum FieldType {
     X(SIZE, NUMBER, "size") \
     X(MODE, NUMBER, "mode") \
     X(MODIFIED, NUMBER, "modified_usec") \
-    X(TARGET, TEXT, "target")
+    X(TARGET, TEXT, "target") \
+    /* The network. */ \
+    X(GATE_FILTER, BYTES, NULL) \
+    X(ALLOW, TEXTS, NULL) \
+    X(DENY, TEXTS, NULL) \
+    X(OPTION_ALLOW, TEXTS, NULL) \
+    X(OPTION_DENY, TEXTS, NULL) \
+    X(EXPECT_DENIED, TEXTS, NULL) \
+    X(ALLOW_PRIVATE, TEXTS, NULL) \
+    X(RESTRICT_ADDRESSES, TEXTS, NULL) \
+    X(UPSTREAM_PROXY, TEXT, NULL) \
+    X(ON_DENIED, NUMBER, NULL) \
+    X(HOST, TEXT, NULL) \
+    X(PORT, NUMBER, NULL) \
+    X(RULE, TEXT, NULL) \
+    X(ALARM, FLAG, NULL) \
+    X(OMITTED, NUMBER, NULL) \
+    X(BLOCKED, TEXTS, "blocked") \
+    X(HOST_PORT, NUMBER, NULL) \
+    X(ADDRESS, TEXT, NULL) \
+    X(FAMILY, NUMBER, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

@@ -1,0 +1,74 @@
+#pragma once
+
+/* A task's network policy, and the decisions that follow from it. They are pure functions, which the gate,
+ * "cordonctl profile explain" and the tests share. A connection needs three to agree: on the target that the task
+ * asked for, on the name that it presents in TLS or HTTP, and on the address that the gate would connect to. */
+
+#include "policy/profile.h"
+#include "policy/rule.h"
+
+/* The values cross the wire: append only. */
+typedef enum OnDenied {
+    ON_DENIED_LOG,
+    ON_DENIED_FREEZE,
+    ON_DENIED_STOP,
+} OnDenied;
+
+typedef struct Egress {
+    char profile[256];
+    Rules allow, deny, expect_denied;
+    Rules allow_private, restrict_addresses; /* ranges, on every port */
+    Target proxy;                            /* its port is 0 if there is none */
+} Egress;
+
+/* X(reason, CORDON_REASON) */
+#define REASONS(X) \
+    X(ALLOWED, NULL) \
+    X(NO_RULE, "no-rule") \
+    X(DENY_RULE, "deny-rule") \
+    X(ADDRESS_GUARD, "address-guard") \
+    X(RESTRICTED, "restricted") \
+    X(SERVER_NAME, "server-name") \
+    X(PROTOCOL, "protocol") \
+    X(LIMIT, "limit")
+
+typedef enum Reason {
+#define X(reason, name) REASON_##reason,
+    REASONS(X)
+#undef X
+} Reason;
+
+typedef struct Verdict {
+    Reason reason;
+    char rule[640]; /* what decided; for a refusal it completes "blocked HOST:PORT: " */
+} Verdict;
+
+Verdict verdict_new(Reason reason, const char *format, ...) PRINTF(2, 3);
+const char *reason_name(Reason reason);
+
+static inline bool verdict_allows(const Verdict *verdict) {
+    return verdict->reason == REASON_ALLOWED;
+}
+
+/* May the task connect there? Deny= beats Allow=, and what no rule matches is denied. */
+Verdict egress_decide(const Egress *egress, const Target *target);
+/* Is there any port on which it may? */
+Verdict egress_decide_lookup(const Egress *egress, const Target *target);
+/* On a connection to the target, may it ask the server for this host? `where` is the field that named it. */
+Verdict egress_decide_presented(const Egress *egress, const Target *target, const Target *presented, const char *where);
+/* May the gate connect to this address for an allowed target? `is_own` is what address_is_own() says. */
+Verdict egress_decide_address(const Egress *egress, const Address *address, uint16_t port, bool is_own);
+/* Whether a refusal is one that OnDenied= acts on. */
+bool egress_is_alarm(const Egress *egress, const Target *target);
+
+/* Adds the policy of a profile, with its options applied, to a task's spec. */
+void egress_to_draft(const Profile *profile, Draft *draft);
+int egress_from_message(const Message *spec, Egress *ret, Error *error);
+/* By way of the two above, so that it cannot differ from what a gate gets. */
+int egress_from_profile(const Profile *profile, Egress *ret, Error *error);
+void egress_done(Egress *egress);
+OnDenied egress_on_denied(const Message *spec);
+
+int on_denied_parse(const char *text, OnDenied *ret, Error *error);
+/* The value of UpstreamProxy=. */
+int proxy_parse(const char *text, Target *ret, Error *error);
