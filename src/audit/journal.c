@@ -176,6 +176,10 @@ void journal_write(Journal *journal, Record *record) {
         retry_later(journal, RETRY_USEC);
 }
 
+bool journal_is_behind(const Journal *journal) {
+    return journal->queue.size > JOURNAL_QUEUE_MAX / 2;
+}
+
 void journal_count_lost(Journal *journal, uint64_t count) {
     journal->lost += count;
     /* Not at once, or a flood of dropped records would become a flood of "lost" ones. */

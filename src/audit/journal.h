@@ -21,6 +21,8 @@ DEFINE_CLEANUP(Journal *, journal_free)
 
 /* Sends or queues the Record, and frees its contents. */
 void journal_write(Journal *journal, Record *record);
+/* Whether the queue is half full. Records that a task can cause at will should then be counted, not written. */
+bool journal_is_behind(const Journal *journal);
 /* Counts records that the caller had to leave out. */
 void journal_count_lost(Journal *journal, uint64_t count);
 /* Waits for the queue to drain. Returns the number of records that are neither in the journal nor reported there. */

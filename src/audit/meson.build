@@ -3,3 +3,5 @@ audit_dep = declare_dependency(
                               include_directories: includes, dependencies: [link_dep]),
     include_directories: includes,
     dependencies: [link_dep])
+
+install_data('cordon.catalog', install_dir: prefix / 'lib/systemd/catalog')

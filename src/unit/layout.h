@@ -1,0 +1,63 @@
+#pragma once
+
+/* Where the parts of a task are on the host. cordond and the programs of the task's unit all go by this. */
+
+#include "config.h"
+#include "wire/message.h"
+
+typedef struct Name {
+    char text[160];
+} Name;
+
+Name layout_unit(const char *id);
+Name layout_slice(const Message *spec);
+Name layout_mapping(const char *id);
+/* The unit's cgroup, below CGROUP_MOUNT. */
+Name layout_cgroup(const Message *spec);
+/* A file in the task's runtime directory, or with "" the directory. */
+Name layout_runtime(const char *id, const char *file);
+
+#define MAPPING_PREFIX "cordon-scratch-"
+
+#define RUNTIME_CONTROL "control"   /* the keeper's socket */
+#define RUNTIME_IDENTITY "identity" /* the part of the spec that a restarted cordond needs */
+#define RUNTIME_LEDGER "ledger"
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+/* Keeper and init, which must outlive whatever hits a limit. */
+#define CGROUP_SUPERVISOR "supervisor"
+/* The limits on memory, CPU and I/O. */
+#define CGROUP_PAYLOAD "payload"
+/* The process limit and the freezer, over one cgroup for each command. */
+#define CGROUP_COMMANDS CGROUP_PAYLOAD "/commands"
+/* File calls, which must work when commands are frozen or have used up their processes. */
+#define CGROUP_TRANSFERS CGROUP_PAYLOAD "/transfers"
+
+/* The descriptors that systemd gives to cordon-setup and cordon-sweep, and those that setup adds for the keeper. */
+enum {
+    UNIT_FD_SPEC,    /* a sealed file */
+    UNIT_FD_STARTUP, /* a socket to the cordond that started the unit */
+    UNIT_FD_LOG,
+    KEEPER_FD_LISTENER,
+    KEEPER_FD_INIT,
+    KEEPER_FD_INIT_PROCESS,
+    KEEPER_FD_CGROUP,
+    KEEPER_FD_LEDGER,
+    KEEPER_FD_SCRATCH, /* an empty directory on scratch, to ask how full it is */
+    KEEPER_FD_COUNT,
+};
+
+/* A Message that owns its bytes. */
+typedef struct Spec {
+    Buffer bytes;
+    Message message;
+    const char *id;
+} Spec;
+
+/* Reads a spec from the start of a file. */
+int spec_read(int fd, Spec *spec);
+/* Takes over a Draft. */
+int spec_from_draft(Draft *draft, Spec *spec);
+/* Who the task is and what its limits are, without its environment and policy. */
+Draft spec_identity(const Message *spec);
+void spec_done(Spec *spec);

@@ -1,0 +1,48 @@
+#include "unit/lifecycle.h"
+
+#include <inttypes.h>
+
+#include "policy/limit.h"
+#include "unit/usage.h"
+
+static const char *title(const Message *spec) {
+    return message_text(spec, FIELD_NAME) ?: message_text(spec, FIELD_TASK);
+}
+
+void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper) {
+    Limits limits = limits_from_message(spec);
+    Record record = record_new(AUDIT_START, "Task %s starts for %s in profile %s, with %s of memory and %s of disk.",
+                               title(spec), message_text(spec, FIELD_OWNER), message_text(spec, FIELD_PROFILE),
+                               quantity_format(QUANTITY_SIZE, limits.of[LIMIT_MEMORY]).text,
+                               quantity_format(QUANTITY_SIZE, limits.of[LIMIT_SCRATCH]).text);
+
+    record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
+    record_text(&record, "CORDON_ISOLATION", message_text(spec, FIELD_ISOLATION));
+    record_text(&record, "CORDON_IMAGE", message_text(spec, FIELD_IMAGE));
+    if (keeper != 0)
+        record_number(&record, "CORDON_KEEPER_UID", keeper);
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
+        record_keyed_number(&record, limit_info[limit].name, limits.of[limit]);
+    journal_write(journal, &record);
+}
+
+void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *ledger) {
+    Usage usage = usage_read(spec, ledger);
+    Record record;
+
+    if (ledger->cause[0])
+        record =
+            record_new(AUDIT_STOP, "Task %s %s: %s.", title(spec), task_result_phrase(ledger->result), ledger->cause);
+    else
+        record = record_new(AUDIT_STOP, "Task %s %s after %s and %" PRIu64 " command%s.", title(spec),
+                            task_result_phrase(ledger->result),
+                            quantity_format_rounded(QUANTITY_TIME, usage.of[USAGE_RUNTIME]).text, ledger->commands,
+                            ledger->commands == 1 ? "" : "s");
+    if (ledger->cause[0])
+        record.priority = LOG_WARNING;
+
+    record_text(&record, "CORDON_RESULT", task_result_name(ledger->result));
+    for (UsageItem item = 0; item < USAGE_COUNT; item++)
+        record_keyed_number(&record, usage_keys[item], usage.of[item]);
+    journal_write(journal, &record);
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+/* The two records that root writes around a task's life. Readers trust the others by the UIDs in the first. */
+
+#include <sys/types.h>
+
+#include "audit/journal.h"
+#include "unit/ledger.h"
+
+/* A UID of 0 is left out. */
+void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper);
+void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *ledger);

@@ -1,0 +1,64 @@
+#include "unit/mapping.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/dm-ioctl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "base/strv.h"
+
+#define LIST_SIZE (512 * KIB)
+
+static int control(unsigned long command, const char *name, uint32_t flags, struct dm_ioctl *request, size_t size) {
+    *request = (struct dm_ioctl){
+        .version = {DM_VERSION_MAJOR},
+        .data_size = (uint32_t) size,
+        .data_start = sizeof(*request),
+        .flags = flags,
+    };
+    snprintf(request->name, sizeof(request->name), "%s", name);
+
+    AUTO_CLOSE int fd = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
+    return fd < 0 || ioctl(fd, command, request) < 0 ? -errno : 0;
+}
+
+int mapping_device(const char *name, dev_t *ret) {
+    struct dm_ioctl request;
+
+    int r = control(DM_DEV_STATUS, name, 0, &request, sizeof(request));
+    if (r >= 0)
+        *ret = (dev_t) request.dev;
+    return r;
+}
+
+int mapping_remove(const char *name, bool deferred) {
+    struct dm_ioctl request;
+
+    return control(DM_DEV_REMOVE, name, deferred ? DM_DEFERRED_REMOVE : 0, &request, sizeof(request));
+}
+
+int mapping_list(char ***ret) {
+    AUTO(strv_freep) char **names = NULL;
+
+    AUTO_FREE struct dm_ioctl *request = calloc(1, LIST_SIZE);
+    if (!request)
+        return -ENOMEM;
+
+    int r = control(DM_LIST_DEVICES, "", 0, request, LIST_SIZE);
+    if (r < 0)
+        return r;
+    if (request->flags & DM_BUFFER_FULL_FLAG)
+        return -ENOBUFS;
+
+    const struct dm_name_list *entry = (const void *) ((const char *) request + request->data_start);
+    for (; entry->dev != 0; entry = (const void *) ((const char *) entry + entry->next)) {
+        if (strv_append(&names, entry->name) < 0)
+            return -ENOMEM;
+        if (entry->next == 0)
+            break;
+    }
+    *ret = TAKE_PTR(names);
+    return 0;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+/* The device-mapper calls that need no libdevmapper, so that cordon-sweep starts quickly. */
+
+#include <sys/types.h>
+
+#include "base/macro.h"
+
+int mapping_device(const char *name, dev_t *ret);
+/* -ENXIO if there is none. If it is open: -EBUSY, or with `deferred`, success, and its last close removes it. */
+int mapping_remove(const char *name, bool deferred);
+/* The names of all mappings on the host. */
+int mapping_list(char ***ret);

@@ -1,0 +1,33 @@
+#pragma once
+
+/* What keeper and init agree on about a job: a command, or a file call in a process of its own. */
+
+#include "wire/protocol.h"
+
+typedef enum Operation {
+    OPERATION_COMMAND,
+    OPERATION_READ,
+    OPERATION_WRITE,
+    OPERATION_LIST, /* writes a message of entries to stdout */
+    OPERATION_STAT, /* likewise */
+    OPERATION_REMOVE,
+    OPERATION_IMPORT,
+    OPERATION_EXPORT,
+    OPERATION_COUNT,
+} Operation;
+
+/* When a job exits, what is in its pipes is sent without waiting for credit, up to this much of each. */
+#define STREAM_FINAL_MAX (4 * MIB)
+#define ENTRIES_SIZE_MAX (4 * MIB)
+
+#define TASK_USER "task"
+#define TASK_HOME "/home/" TASK_USER
+#define TASK_WORKSPACE "/workspace"
+
+/* The descriptors that cordon-init starts with, after /dev/null three times. */
+enum {
+    INIT_FD_KEEPER = 3,
+    INIT_FD_COMMANDS_CGROUP,
+    INIT_FD_TRANSFERS_CGROUP,
+    INIT_FD_COUNT,
+};
