@@ -1,0 +1,6 @@
+#pragma once
+
+#include "setup/privilege.h"
+
+/* Fills /etc in the task's root on the stage: a few generated files, and what policy/host-etc.list names. */
+int etc_build(const char *id, User user, Error *error);

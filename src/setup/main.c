@@ -1,0 +1,225 @@
+/* cordon-setup is the one privileged step of a task. It builds everything from cordond's specification, forks
+ * cordon-init into the task's namespaces and becomes cordon-keeper, both as the dynamic user. It reads nothing that a
+ * task chose, and it undoes nothing: all that it makes is freed with its namespaces and its unit. */
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "setup/cgroups.h"
+#include "setup/mounts.h"
+#include "setup/network.h"
+#include "setup/root.h"
+#include "setup/scratch.h"
+#include "unit/layout.h"
+#include "unit/lifecycle.h"
+#include "wire/confine.h"
+#include "wire/job.h"
+
+#define JOURNAL_PATIENCE_USEC (10 * USEC_PER_SEC)
+
+typedef struct Setup {
+    Spec spec;
+    Limits limits;
+    Name cgroup;
+    User user;
+    Ledger ledger;
+    int keeper_fds[KEEPER_FD_COUNT];
+} Setup;
+
+static int listen_for_control(const char *id) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", layout_runtime(id, RUNTIME_CONTROL).text);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *) &address, sizeof(address)) < 0 || chmod(address.sun_path, 0600) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -errno;
+    return TAKE_FD(fd);
+}
+
+/* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
+ * so that cordond can open what is in it without trusting that user. */
+static int take_runtime_directory(Setup *setup, Error *error) {
+    AUTO(draft_done) Draft identity = spec_identity(&setup->spec.message);
+    Name path = layout_runtime(setup->spec.id, "");
+    int *fds = setup->keeper_fds, r;
+    struct stat status;
+
+    AUTO_CLOSE int directory = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0 || fstat(directory, &status) < 0 || fchown(directory, 0, 0) < 0)
+        return error_errno(error, errno, "cannot take over %s", path.text);
+    if (status.st_uid == 0 || status.st_gid == 0)
+        return error_set(error, ERROR_FAILED, "the unit has no dynamic user");
+    setup->user = (User){status.st_uid, status.st_gid};
+
+    fds[KEEPER_FD_LEDGER] = openat(directory, RUNTIME_LEDGER, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    r = fds[KEEPER_FD_LEDGER] < 0 ? -errno : ledger_write(fds[KEEPER_FD_LEDGER], &setup->ledger);
+    if (r >= 0)
+        r = draft_seal(&identity, 0);
+    if (r >= 0)
+        r = file_create(directory, RUNTIME_IDENTITY, 0644, buffer_data(&identity.buffer), identity.buffer.size);
+    if (r >= 0)
+        r = fds[KEEPER_FD_LISTENER] = listen_for_control(setup->spec.id);
+    return r < 0 ? error_errno(error, r, "cannot write to %s", path.text) : 0;
+}
+
+static int build(Setup *setup, Error *error) {
+    const char *id = setup->spec.id, *cgroup = setup->cgroup.text;
+    const Limits *limits = &setup->limits;
+    Listeners listeners = {0};
+    dev_t device = 0;
+    int r;
+
+    if ((r = privilege_limit(limits, error)) < 0 || (r = take_runtime_directory(setup, error)) < 0 ||
+        (r = cgroups_build(cgroup, limits, setup->user, error)) < 0 ||
+        (r = network_build(limits, &listeners, error)) < 0)
+        return r;
+    for (unsigned i = 0; i < listeners.count; i++)
+        fd_close(listeners.fds[i]);
+
+    if ((r = root_open_stage(layout_runtime(id, "").text, error)) < 0 ||
+        (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
+        (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
+        (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
+        (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
+        (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0)
+        return r;
+    setup->ledger.scratch_device = device;
+    return 0;
+}
+
+/* A task without its start record does not run. */
+static int record_start(Setup *setup, Error *error) {
+    AUTO(journal_freep) Journal *journal = NULL;
+
+    int r = journal_new(JOURNAL_SOCKET, "cordon-setup", &setup->spec.message, NULL, &journal);
+    if (r < 0)
+        return error_errno(error, r, "cannot write to the journal");
+    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid);
+    if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
+        return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
+
+    setup->ledger.start_recorded = true;
+    r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
+    return r < 0 ? error_errno(error, r, "cannot write the ledger") : 0;
+}
+
+static int open_program(const char *path, Error *error) {
+    int fd = open(path, O_PATH | O_CLOEXEC);
+
+    return fd < 0 ? error_errno(error, errno, "cannot open %s", path) : fd;
+}
+
+/* Runs a program, which need not be in the new root, with exactly these descriptors. */
+static int become(int program, const char *name, const int *fds, size_t count, Error *error) {
+    int all[KEEPER_FD_COUNT + 1];
+
+    memcpy(all, fds, count * sizeof(int));
+    all[count] = program;
+    int r = fd_arrange(0, all, count + 1);
+    if (r >= 0 && (fcntl((int) count, F_SETFD, FD_CLOEXEC) < 0 ||
+                   fexecve((int) count, (char *[]){(char *) name, NULL}, (char *[]){NULL}) < 0))
+        r = -errno;
+    return error_errno(error, r, "cannot run %s", name);
+}
+
+static int open_payload_cgroup(const Setup *setup, const char *name, Error *error) {
+    char path[sizeof(Name) + 32];
+
+    snprintf(path, sizeof(path), "%s/%s", setup->cgroup.text, name);
+    return mounts_open_confined(path, error);
+}
+
+static int become_init(const Setup *setup, Error *error) {
+    int fds[INIT_FD_COUNT] = {[INIT_FD_KEEPER] = INIT_FD_KEEPER}, program, r;
+
+    if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-init", error)) < 0 ||
+        (r = fds[INIT_FD_COMMANDS_CGROUP] = open_payload_cgroup(setup, CGROUP_COMMANDS, error)) < 0 ||
+        (r = fds[INIT_FD_TRANSFERS_CGROUP] = open_payload_cgroup(setup, CGROUP_TRANSFERS, error)) < 0 ||
+        (r = root_enter_task(setup->spec.id, &setup->limits, error)) < 0 ||
+        (r = privilege_drop(setup->user, error)) < 0)
+        return r;
+
+    fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
+    r = fds[0] < 0 || setsid() < 0 ? -errno : confine_from_message(&setup->spec.message, FIELD_TASK_FILTER);
+    if (r < 0)
+        return error_errno(error, r, "cannot confine cordon-init");
+    return become(program, "cordon-init", fds, INIT_FD_COUNT, error);
+}
+
+static void report(int fd, const Error *error) {
+    AUTO(draft_done) Draft draft = draft_new_error(0, error);
+
+    (void) draft_write(&draft, fd);
+}
+
+static int fork_init(Setup *setup, Error *error) {
+    struct clone_args arguments = {
+        .flags = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_PIDFD,
+        .pidfd = (uintptr_t) &setup->keeper_fds[KEEPER_FD_INIT_PROCESS],
+        .exit_signal = SIGCHLD,
+    };
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(error, errno, "cannot make a socket for cordon-init");
+
+    long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
+    if (pid < 0)
+        return error_errno(error, errno, "cannot make the task's namespaces");
+    if (pid == 0) {
+        /* In its place from the start, so that a failure can be reported however far we got. */
+        if (fd_arrange(INIT_FD_KEEPER, &pair[1], 1) >= 0 && become_init(setup, error) < 0)
+            report(INIT_FD_KEEPER, error);
+        _exit(EXIT_FAILURE);
+    }
+    fd_close(pair[1]);
+    setup->keeper_fds[KEEPER_FD_INIT] = pair[0];
+    return 0;
+}
+
+static int become_keeper(const Setup *setup, Error *error) {
+    int program, r;
+
+    if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-keeper", error)) < 0 ||
+        (r = mounts_enter(STAGE_KEEPER, error)) < 0 || (r = privilege_drop(setup->user, error)) < 0)
+        return r;
+    return become(program, "cordon-keeper", setup->keeper_fds, KEEPER_FD_COUNT, error);
+}
+
+int main(void) {
+    Setup setup = {.keeper_fds = {UNIT_FD_SPEC, UNIT_FD_STARTUP, UNIT_FD_LOG, [KEEPER_FD_LEDGER] = -1}};
+    Error error;
+
+    /* The key passes through this process. */
+    (void) prctl(PR_SET_DUMPABLE, 0);
+    umask(0);
+
+    int r = spec_read(UNIT_FD_SPEC, &setup.spec);
+    if (r < 0) {
+        log_warning("Cannot read the task's specification (only systemd runs this program): %s", strerror(-r));
+        spec_done(&setup.spec);
+        return EXIT_FAILURE;
+    }
+    setup.limits = limits_from_message(&setup.spec.message);
+    setup.cgroup = layout_cgroup(&setup.spec.message);
+
+    if (build(&setup, &error) >= 0 && record_start(&setup, &error) >= 0 && fork_init(&setup, &error) >= 0)
+        (void) become_keeper(&setup, &error);
+
+    setup.ledger.result = RESULT_SETUP_FAILED;
+    snprintf(setup.ledger.cause, sizeof(setup.ledger.cause), "%s", error.message);
+    (void) ledger_write(setup.keeper_fds[KEEPER_FD_LEDGER], &setup.ledger);
+    report(UNIT_FD_STARTUP, &error);
+    spec_done(&setup.spec);
+    return EXIT_FAILURE;
+}

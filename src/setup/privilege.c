@@ -1,0 +1,38 @@
+#include "setup/privilege.h"
+
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* For the pipes of every job and of the background processes that they leave. Commands get the profile's limit. */
+#define SUPERVISOR_DESCRIPTORS 8192
+
+int privilege_limit(const Limits *limits, Error *error) {
+    const struct {
+        __typeof__(RLIMIT_CORE) resource;
+        const char *name;
+        rlim_t value;
+    } table[] = {
+        /* At 0 the kernel would still pipe a crashed process's memory to systemd-coredump. At 1 it does not. */
+        {RLIMIT_CORE, "RLIMIT_CORE", 1},
+        {RLIMIT_NOFILE, "RLIMIT_NOFILE", MAX(limits->of[LIMIT_DESCRIPTORS], SUPERVISOR_DESCRIPTORS)},
+        {RLIMIT_MEMLOCK, "RLIMIT_MEMLOCK", 8 * MIB},
+        {RLIMIT_RTPRIO, "RLIMIT_RTPRIO", 0},
+        {RLIMIT_NICE, "RLIMIT_NICE", 0},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(table); i++)
+        if (setrlimit(table[i].resource, &(struct rlimit){table[i].value, table[i].value}) < 0)
+            return error_errno(error, errno, "cannot set %s", table[i].name);
+    return 0;
+}
+
+int privilege_drop(User user, Error *error) {
+    if (cap_setgroups(user.gid, 0, NULL) < 0 || cap_setuid(user.uid) < 0 || cap_set_mode(CAP_MODE_NOPRIV) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(error, errno, "cannot drop privileges");
+    if (geteuid() != user.uid || getegid() != user.gid || cap_get_mode() != CAP_MODE_NOPRIV)
+        return error_set(error, ERROR_FAILED, "privileges remain after dropping them");
+    return 0;
+}

@@ -1,0 +1,187 @@
+#include "setup/root.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "setup/etc.h"
+#include "setup/mounts.h"
+#include "unit/layout.h"
+#include "wire/job.h"
+
+/* All tasks share the kernel's 3072 or so. */
+#define TERMINALS_MAX "64"
+
+int root_open_stage(const char *directory, Error *error) {
+    /* systemd leaves / shared, and nothing that we mount may reach the host. */
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_errno(error, errno, "cannot make a mount namespace");
+
+    int r = mounts_new("tmpfs", directory, MOUNT_INERT, "mode=755", error);
+    if (r >= 0 && (chdir(directory) < 0 || mkdir(STAGE_EMPTY, 0755) < 0 || mkdir(STAGE_SCRATCH, 0755) < 0))
+        r = error_errno(error, errno, "cannot prepare %s", directory);
+    return r;
+}
+
+/* The host's /usr, and its top-level links into it. */
+static int add_system(const char *root, Error *error) {
+    static const char *const paths[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
+
+    int r = mounts_new("tmpfs", root, MS_NOSUID | MS_NODEV, "mode=755", error);
+    for (size_t i = 0; i < ELEMENTSOF(paths) && r >= 0; i++) {
+        char target[NAME_MAX], shown[NAME_MAX], link[PATH_MAX] = "";
+
+        snprintf(target, sizeof(target), "%s%s", root, paths[i]);
+        snprintf(shown, sizeof(shown), STAGE_TASK "%s", paths[i]);
+        if (readlink(paths[i], link, sizeof(link) - 1) >= 0)
+            r = symlink(link, target) < 0 ? error_errno(error, errno, "cannot make %s", target) : 0;
+        else if (errno == ENOENT)
+            continue;
+        else if (streq(target, shown))
+            r = mounts_overlay_tree(paths[i], target, STAGE_EMPTY, error);
+        else if (mkdir(target, 0755) < 0 || mount(shown, target, NULL, MS_BIND | MS_REC, NULL) < 0)
+            r = error_errno(error, errno, "cannot bind %s", target);
+    }
+    return r;
+}
+
+static int add_scratch(User user, Error *error) {
+    static const struct {
+        const char *source, *target;
+        mode_t mode;
+    } places[] = {
+        {STAGE_SCRATCH "/workspace", STAGE_TASK TASK_WORKSPACE, 0755},
+        {STAGE_SCRATCH "/home", STAGE_TASK TASK_HOME, 0700},
+        {STAGE_SCRATCH "/tmp", STAGE_TASK "/tmp", 01777},
+        {STAGE_SCRATCH "/var-tmp", STAGE_TASK "/var/tmp", 01777},
+    };
+    int r = 0;
+
+    if (mkdir(STAGE_SCRATCH_PROBE, 0) < 0)
+        return error_errno(error, errno, "cannot write to scratch");
+    for (size_t i = 0; i < ELEMENTSOF(places) && r >= 0; i++) {
+        const char *source = places[i].source;
+
+        if (mkdir(source, 0) < 0 || chmod(source, places[i].mode) < 0 ||
+            (!(places[i].mode & S_ISVTX) && chown(source, user.uid, user.gid) < 0))
+            return error_errno(error, errno, "cannot make %s", source);
+        r = mounts_bind(source, places[i].target, 0, error);
+    }
+    return r;
+}
+
+static int add_devices(const Limits *limits, Error *error) {
+    static const struct {
+        const char *name;
+        unsigned major, minor;
+    } nodes[] = {{"null", 1, 3}, {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}};
+    static const char *const links[][2] = {{"ptmx", "pts/ptmx"},
+                                           {"fd", "/proc/self/fd"},
+                                           {"stdin", "/proc/self/fd/0"},
+                                           {"stdout", "/proc/self/fd/1"},
+                                           {"stderr", "/proc/self/fd/2"}};
+    char shm_options[96];
+
+    int r = mounts_new("tmpfs", STAGE_TASK "/dev", MS_NOSUID | MS_NOEXEC, "mode=755", error);
+    if (r < 0)
+        return r;
+
+    AUTO_CLOSE int dev = open(STAGE_TASK "/dev", O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < ELEMENTSOF(nodes); i++)
+        if (mknodat(dev, nodes[i].name, S_IFCHR | 0666, makedev(nodes[i].major, nodes[i].minor)) < 0)
+            return error_errno(error, errno, "cannot make /dev/%s", nodes[i].name);
+    for (size_t i = 0; i < ELEMENTSOF(links); i++)
+        if (symlinkat(links[i][1], dev, links[i][0]) < 0)
+            return error_errno(error, errno, "cannot make /dev/%s", links[i][0]);
+
+    /* These files outlive the command that wrote them, so they must leave memory for the one that removes them. */
+    snprintf(shm_options, sizeof(shm_options), "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
+             limits->of[LIMIT_MEMORY] / 2, limits->of[LIMIT_MEMORY] / (32 * KIB));
+    r = mounts_new("tmpfs", STAGE_TASK "/dev/shm", MS_NOSUID | MS_NODEV, shm_options, error);
+    if (r < 0)
+        return r;
+    return mounts_new("devpts", STAGE_TASK "/dev/pts", MS_NOSUID | MS_NOEXEC,
+                      "newinstance,ptmxmode=666,mode=600,max=" TERMINALS_MAX, error);
+}
+
+/* Of /sys, only what runtimes size themselves by. The rest would name the host's devices, other tasks' among them. */
+static int add_sys(const char *cgroup, Error *error) {
+    static const char *const paths[] = {"/sys/devices/system/cpu", "/sys/devices/system/node",
+                                        "/sys/kernel/mm/transparent_hugepage"};
+
+    int r = mounts_bind(cgroup, STAGE_TASK CGROUP_MOUNT, MS_RDONLY | MOUNT_INERT, error);
+    for (size_t i = 0; i < ELEMENTSOF(paths) && r >= 0; i++) {
+        char target[NAME_MAX];
+
+        snprintf(target, sizeof(target), STAGE_TASK "%s", paths[i]);
+        if (access(paths[i], F_OK) == 0)
+            r = mounts_bind(paths[i], target, MS_RDONLY | MOUNT_INERT, error);
+    }
+    return r;
+}
+
+int root_build_task(const char *id, const char *cgroup, const Limits *limits, User user, Error *error) {
+    int r;
+
+    if ((r = add_system(STAGE_TASK, error)) < 0 || (r = etc_build(id, user, error)) < 0 ||
+        (r = add_scratch(user, error)) < 0 || (r = add_devices(limits, error)) < 0)
+        return r;
+    return add_sys(cgroup, error);
+}
+
+int root_build_keeper(Error *error) {
+    int r = add_system(STAGE_KEEPER, error);
+
+    /* The directory, not the socket, which is a new one after systemd-journald.socket restarts. */
+    if (r >= 0)
+        r = mounts_bind("/run/systemd/journal", STAGE_KEEPER "/run/systemd/journal", MS_RDONLY | MOUNT_INERT, error);
+    if (r >= 0 && access("/etc/ld.so.cache", F_OK) == 0)
+        r = mounts_bind("/etc/ld.so.cache", STAGE_KEEPER "/etc/ld.so.cache", MS_RDONLY | MOUNT_INERT, error);
+#ifdef __SANITIZE_ADDRESS__
+    if (r >= 0)
+        r = mounts_new("proc", STAGE_KEEPER "/proc", MOUNT_INERT, "subset=pid", error);
+#endif
+    return r < 0 ? r : mounts_make_read_only(STAGE_KEEPER, error);
+}
+
+static int add_proc(Error *error) {
+    /* What anyone may read there that tells of the host's secrets, devices, activity or other tasks. */
+    static const char *const masked[] = {"acpi",        "asound", "bootconfig", "bus",       "cmdline",    "diskstats",
+                                         "driver",      "fs",     "interrupts", "irq",       "kallsyms",   "kcore",
+                                         "key-users",   "keys",   "mdstat",     "modules",   "partitions", "pressure",
+                                         "sched_debug", "scsi",   "swaps",      "timer_list"};
+
+    int r = mounts_new("proc", STAGE_TASK "/proc", MOUNT_INERT, NULL, error);
+    for (size_t i = 0; i < ELEMENTSOF(masked) && r >= 0; i++) {
+        char target[NAME_MAX];
+        struct stat status;
+
+        snprintf(target, sizeof(target), STAGE_TASK "/proc/%s", masked[i]);
+        if (stat(target, &status) == 0)
+            r = mounts_bind(S_ISDIR(status.st_mode) ? STAGE_EMPTY : STAGE_TASK "/dev/null", target,
+                            MS_RDONLY | MS_NOSUID | MS_NOEXEC, error);
+    }
+    return r;
+}
+
+int root_enter_task(const char *id, const Limits *limits, Error *error) {
+    if (sethostname(id, strlen(id)) < 0 || setdomainname("(none)", strlen("(none)")) < 0)
+        return error_errno(error, errno, "cannot set the host name");
+
+    /* System V segments outlive their command, as the files in /dev/shm do. */
+    int r = file_printf(AT_FDCWD, "/proc/sys/kernel/shmall", "%" PRIu64,
+                        limits->of[LIMIT_MEMORY] / 4 / (uint64_t) getpagesize());
+    if (r < 0 && r != -ENOENT)
+        return error_errno(error, r, "cannot limit shared memory");
+
+    if ((r = add_proc(error)) < 0 || (r = mounts_make_read_only(STAGE_TASK "/dev", error)) < 0 ||
+        (r = mounts_make_read_only(STAGE_TASK, error)) < 0)
+        return r;
+    return mounts_enter(STAGE_TASK, error);
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+/* The two roots that setup builds, side by side on a stage that only its mount namespace has. Each holds what was put
+ * into it and nothing else: the host's other files are absent, not hidden. Paths are relative to the stage, which is
+ * the working directory. */
+
+#include "policy/limit.h"
+#include "setup/privilege.h"
+
+#define STAGE_TASK "task"
+#define STAGE_KEEPER "keeper"
+#define STAGE_SCRATCH "scratch"
+#define STAGE_SCRATCH_PROBE STAGE_SCRATCH "/probe"
+#define STAGE_EMPTY "empty"
+
+/* Moves to a new mount namespace, and into a stage on top of a directory. */
+int root_open_stage(const char *directory, Error *error);
+/* Both need scratch mounted on the stage. */
+int root_build_task(const char *id, const char *cgroup, const Limits *limits, User user, Error *error);
+int root_build_keeper(Error *error);
+/* From inside the task's namespaces: adds what belongs to them, and makes it the root. */
+int root_enter_task(const char *id, const Limits *limits, Error *error);

@@ -1,0 +1,94 @@
+/* cordon-sweep is a task unit's ExecStopPost=. By then every process of the task is dead, however it ended. It sees the
+ * scratch mapping off, which the kernel does by itself unless setup died half-way, and writes the one stop record. */
+
+#include <poll.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/quantity.h"
+#include "base/strv.h"
+#include "policy/name.h"
+#include "unit/layout.h"
+#include "unit/lifecycle.h"
+#include "unit/mapping.h"
+
+#define PATIENCE_USEC (10 * USEC_PER_SEC)
+
+static void remove_mapping(const char *id) {
+    uint64_t deadline = now_usec(CLOCK_MONOTONIC) + PATIENCE_USEC;
+    Name name = layout_mapping(id);
+    int r;
+
+    while ((r = mapping_remove(name.text, false)) == -EBUSY && now_usec(CLOCK_MONOTONIC) < deadline)
+        (void) poll(NULL, 0, 5);
+    if (r == -EBUSY)
+        r = mapping_remove(name.text, true);
+    if (r < 0 && r != -ENXIO && r != -ENOENT)
+        log_warning("Cannot remove %s: %s", name.text, strerror(-r));
+}
+
+/* Another task's sweep may have failed to start. A mapping without a runtime directory has no unit any more. */
+static void remove_orphans(void) {
+    AUTO(strv_freep) char **names = NULL;
+
+    (void) mapping_list(&names);
+    STRV_FOREACH (name, names) {
+        const char *id = startswith(*name, MAPPING_PREFIX);
+
+        if (id && task_id_is_valid(id) && access(layout_runtime(id, "").text, F_OK) < 0 && errno == ENOENT)
+            (void) mapping_remove(*name, true);
+    }
+}
+
+/* For a task whose keeper did not get to say how it ended. */
+static void take_result_from_systemd(Ledger *ledger) {
+    const char *result = getenv("SERVICE_RESULT") ?: "", *code = getenv("EXIT_CODE") ?: "";
+    const char *status = getenv("EXIT_STATUS") ?: "unknown";
+    bool signalled = streq(code, "killed") || streq(code, "dumped");
+
+    if (streq(result, "timeout"))
+        ledger->result = RESULT_TIMEOUT;
+    else if (streq(result, "success"))
+        ledger->result = RESULT_STOPPED;
+    else {
+        ledger->result = ledger->state == TASK_STARTING ? RESULT_SETUP_FAILED
+                         : signalled                    ? RESULT_KILLED
+                                                        : RESULT_FAILED;
+        snprintf(ledger->cause, sizeof(ledger->cause), "its main process %s%s",
+                 signalled ? "got SIG" : "exited with status ", status);
+    }
+}
+
+int main(void) {
+    AUTO(journal_freep) Journal *journal = NULL;
+    AUTO(spec_done) Spec spec = {0};
+
+    int r = spec_read(UNIT_FD_SPEC, &spec);
+    if (r < 0) {
+        log_warning("Cannot read the task's specification (only systemd runs this program): %s", strerror(-r));
+        return EXIT_FAILURE;
+    }
+
+    r = journal_new(JOURNAL_SOCKET, "cordon-sweep", &spec.message, NULL, &journal);
+    if (r >= 0) {
+        Ledger ledger = ledger_read(spec.id);
+
+        if (ledger.result == RESULT_NONE)
+            take_result_from_systemd(&ledger);
+        if (!ledger.start_recorded)
+            lifecycle_record_start(journal, &spec.message, 0);
+        journal_count_lost(journal, ledger.records_lost);
+        (void) journal_flush(journal, PATIENCE_USEC / 2);
+        lifecycle_record_stop(journal, &spec.message, &ledger);
+    }
+
+    remove_mapping(spec.id);
+    remove_orphans();
+
+    if (r < 0 || journal_flush(journal, PATIENCE_USEC) > 0) {
+        log_warning("Cannot write the stop record of task %s.", spec.id);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
