@@ -1,0 +1,15 @@
+#pragma once
+
+/* The process of a job, from its birth in the right cgroup to its exec or its file call. */
+
+#include "wire/message.h"
+
+#define CHILD_FD_REPORT 3
+
+/* Its stdin, stdout, stderr and report pipe. It keeps no other descriptor. */
+typedef struct ChildFds {
+    int of[4];
+} ChildFds;
+
+/* `setup` is the keeper's first message. Returns the child's PID. */
+pid_t child_start(const Message *setup, const Message *request, const ChildFds *fds, Error *error);

@@ -1,0 +1,8 @@
+static_init = get_option('static_init')
+executable('cordon-init', 'child.c', 'file.c', 'job.c', 'main.c',
+    dependencies: [wire_dep, static_init ? tree_static_dep : tree_dep],
+    # meson's own -pie would undo -static-pie.
+    pie: not static_init,
+    c_args: '-fPIE',
+    link_args: static_init ? '-static-pie' : [],
+    install: true, install_dir: libexecdir)

@@ -1,0 +1,32 @@
+#include "keeper/breach.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+Breach breach_of_limit(const Keeper *keeper, Limit limit, const char *result) {
+    const LimitInfo *info = &limit_info[limit];
+
+    return (Breach){info->key, info->noun, result, info->quantity, keeper->limits.of[limit]};
+}
+
+Sentence breach_sentence(const Breach *breach, const char *subject) {
+    Sentence sentence;
+
+    snprintf(sentence.text, sizeof(sentence.text), "%s ran into the %s limit (%s=%s).", subject, breach->noun,
+             breach->key, quantity_format(breach->quantity, breach->value).text);
+    return sentence;
+}
+
+void breach_record(Keeper *keeper, const Breach *breach, uint64_t handle) {
+    char subject[32] = "The task";
+
+    if (handle > 0)
+        snprintf(subject, sizeof(subject), "Command %" PRIu64, handle);
+
+    Record record = record_new(AUDIT_LIMIT, "%s", breach_sentence(breach, subject).text);
+    record_text(&record, "CORDON_LIMIT", breach->key);
+    record_number(&record, "CORDON_LIMIT_VALUE", breach->value);
+    if (handle > 0)
+        record_number(&record, "CORDON_HANDLE", handle);
+    journal_write(keeper->journal, &record);
+}

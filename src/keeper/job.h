@@ -1,0 +1,52 @@
+#pragma once
+
+/* A job is a command or a file call, from its start in init to the last reader of its result. */
+
+#include "keeper/breach.h"
+#include "keeper/channel.h"
+#include "wire/job.h"
+
+typedef struct Call Call;
+
+struct Job {
+    Keeper *keeper;
+    uint64_t handle;
+    Operation operation;
+    char *path, *caller;
+    Group *group; /* of a command, until it is done */
+    Channel channels[3];
+    Overflow overflow;
+    uint64_t output_max;
+    TAILQ_HEAD(, Call) calls;
+    sd_event_source *timer;
+    uint64_t timeout, started, exited_at;
+
+    bool killed; /* by us */
+    bool exited; /* says init */
+    bool done;   /* and all that follows is known */
+    int status, signal;
+    Breach breach;
+    bool failed;
+    Error error;
+    uint64_t wall_usec, cpu_usec, memory_peak;
+    TAILQ_ENTRY(Job) link;
+};
+
+/* Checks a request against the task's state and limits, records it, and has init start it. */
+int job_start(Keeper *keeper, Operation operation, const Message *request, Job **ret, Error *error);
+void job_free(Job *job);
+Job *job_find(const Keeper *keeper, uint64_t handle);
+
+/* Whether it runs, or still has output for an attached reader. */
+bool job_is_active(const Job *job);
+/* Kills it and all that it started, because of a limit or, with NULL, of the task's end. */
+void job_kill(Job *job, const Breach *breach);
+/* Takes a message from init. An error means that init has broken the protocol. */
+int job_receive(Job *job, const Message *message);
+/* For when init will say no more. */
+void job_abandon(Job *job);
+/* Moves whatever data can move, and answers the calls that can be answered. */
+void job_update(Job *job);
+
+/* Forgets finished jobs, oldest first, until `size` more bytes may be kept. Returns whether they may. */
+bool jobs_make_room(Keeper *keeper, uint64_t size);

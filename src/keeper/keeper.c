@@ -1,0 +1,163 @@
+#include "keeper/keeper.h"
+
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "base/fd.h"
+#include "base/timer.h"
+#include "keeper/client.h"
+#include "keeper/job.h"
+
+/* How long a closing task waits for jobs to die and for readers to take their output. */
+#define CLOSE_GRACE_USEC (3 * USEC_PER_SEC)
+
+void keeper_save(Keeper *keeper) {
+    int r = ledger_write(KEEPER_FD_LEDGER, &keeper->ledger);
+
+    if (r < 0)
+        log_warning("Cannot write the ledger: %s", strerror(-r));
+}
+
+static void set_state(Keeper *keeper, TaskState state) {
+    keeper->ledger.state = state;
+    keeper_save(keeper);
+
+    Draft draft = draft_new(MESSAGE_STATE, 0);
+    clients_broadcast(keeper, &draft);
+}
+
+static void end_by_limit(Keeper *keeper, Limit limit, TaskResult result) {
+    Breach breach = breach_of_limit(keeper, limit, "timeout");
+    Job *job;
+
+    breach_record(keeper, &breach, 0);
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        if (job->operation == OPERATION_COMMAND)
+            job_kill(job, &breach);
+    keeper_end(keeper, result);
+}
+
+static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
+    end_by_limit(userdata, LIMIT_RUNTIME, RESULT_TIMEOUT);
+    return 0;
+}
+
+static int on_idle(sd_event_source *source, uint64_t now, void *userdata) {
+    end_by_limit(userdata, LIMIT_IDLE, RESULT_IDLE);
+    return 0;
+}
+
+int keeper_claim(Keeper *keeper, Error *error) {
+    if (!keeper->ready || keeper->ledger.state != TASK_STARTING)
+        return error_set(error, ERROR_TASK_ENDED, "the task is not waiting to be claimed");
+
+    int r = timer_set(keeper->event, &keeper->deadline, keeper->limits.of[LIMIT_RUNTIME], on_deadline, keeper);
+    if (r < 0)
+        return error_errno(error, r, "cannot start the task's clock");
+    keeper->ledger.started = now_usec(CLOCK_REALTIME);
+    keeper->ledger.started_monotonic = now_usec(CLOCK_MONOTONIC);
+    keeper->startup = link_free(keeper->startup);
+    set_state(keeper, TASK_RUNNING);
+    return 0;
+}
+
+int keeper_check_open(const Keeper *keeper, bool for_command, Error *error) {
+    if (keeper->closing || (for_command && keeper->ledger.state == TASK_ENDED))
+        return error_set(error, ERROR_TASK_ENDED, "task %s %s", keeper->spec.id,
+                         task_result_phrase(keeper->ledger.result));
+    if (keeper->ledger.state == TASK_STARTING)
+        return error_set(error, ERROR_BUSY, "task %s is starting", keeper->spec.id);
+    if (for_command && keeper->ledger.state == TASK_FROZEN)
+        return error_set(error, ERROR_TASK_FROZEN, "task %s is frozen; thaw it first", keeper->spec.id);
+    return 0;
+}
+
+int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error) {
+    TaskState state = frozen ? TASK_FROZEN : TASK_RUNNING;
+
+    if (keeper->ledger.state != TASK_RUNNING && keeper->ledger.state != TASK_FROZEN)
+        return keeper_check_open(keeper, true, error);
+    if (keeper->ledger.state == state)
+        return 0;
+
+    int r = file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.freeze", "%d", frozen);
+    if (r < 0)
+        return error_errno(error, r, "cannot %s the task", frozen ? "freeze" : "thaw");
+
+    Record record =
+        record_new(frozen ? AUDIT_FREEZE : AUDIT_THAW, "The task was %s by %s.", frozen ? "frozen" : "thawed", caller);
+    record_text(&record, "CORDON_CALLER", caller);
+    journal_write(keeper->journal, &record);
+    set_state(keeper, state);
+    return 0;
+}
+
+static int on_grace_over(sd_event_source *source, uint64_t now, void *userdata) {
+    return sd_event_exit(sd_event_source_get_event(source), 0);
+}
+
+static void close_task(Keeper *keeper) {
+    Job *job;
+
+    if (keeper->closing)
+        return;
+    keeper->closing = true;
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        job_kill(job, NULL);
+    (void) file_printf(KEEPER_FD_CGROUP, CGROUP_TRANSFERS "/cgroup.kill", "1");
+    /* Unmounting writes out what is dirty, which under a low limit could take hours. */
+    (void) file_printf(KEEPER_FD_CGROUP, CGROUP_PAYLOAD "/io.max", "%u:%u rbps=max wbps=max riops=max wiops=max",
+                       major(keeper->ledger.scratch_device), minor(keeper->ledger.scratch_device));
+    if (timer_set(keeper->event, &keeper->deadline, keeper->init ? CLOSE_GRACE_USEC : 0, on_grace_over, keeper) < 0)
+        (void) sd_event_exit(keeper->event, 0);
+    keeper_update(keeper);
+}
+
+static int on_collection_over(sd_event_source *source, uint64_t now, void *userdata) {
+    close_task(userdata);
+    return 0;
+}
+
+void keeper_end(Keeper *keeper, TaskResult result) {
+    bool first = keeper->ledger.state != TASK_ENDED;
+
+    if (first) {
+        keeper->ledger.result = result;
+        set_state(keeper, TASK_ENDED);
+        keeper->idle = sd_event_source_disable_unref(keeper->idle);
+        (void) file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.kill", "1");
+    }
+
+    bool lingers = first && (result == RESULT_TIMEOUT || result == RESULT_IDLE) && !TAILQ_EMPTY(&keeper->clients) &&
+                   message_text(&keeper->spec.message, FIELD_BOUND_TO);
+    if (!lingers ||
+        timer_set(keeper->event, &keeper->deadline, keeper->limits.of[LIMIT_COLLECT], on_collection_over, keeper) < 0)
+        close_task(keeper);
+}
+
+void keeper_fail(Keeper *keeper, const char *cause) {
+    if (keeper->ledger.state != TASK_ENDED)
+        snprintf(keeper->ledger.cause, sizeof(keeper->ledger.cause), "%s", cause);
+    if (!keeper->ready) {
+        Error error;
+
+        error_format(&error, ERROR_START_FAILED, "%s", cause);
+        (void) link_send_error(keeper->startup, 0, &error);
+    }
+    keeper_end(keeper, keeper->ready ? RESULT_FAILED : RESULT_SETUP_FAILED);
+}
+
+void keeper_update(Keeper *keeper) {
+    bool running = false, sending = false;
+    const Job *job;
+
+    TAILQ_FOREACH (job, &keeper->jobs, link) {
+        running |= !job->done;
+        sending |= job_is_active(job);
+    }
+    if (keeper->closing && !sending)
+        (void) sd_event_exit(keeper->event, 0);
+    (void) timer_set(keeper->event, &keeper->idle,
+                     running || keeper->ledger.state != TASK_RUNNING ? UNLIMITED : keeper->limits.of[LIMIT_IDLE],
+                     on_idle, keeper);
+}

@@ -1,0 +1,57 @@
+#pragma once
+
+/* The keeper holds a task's state: its clocks, its jobs and its audit trail. It runs as the task's user, but outside
+ * the task's PID and mount namespaces, where no command can signal, trace or see it. It trusts cordond and not init.
+ *
+ * A task goes from starting to running (or frozen) to ended. Once ended it may linger for its creator to collect files;
+ * then it closes: what is left is killed, answers and output go out, and the keeper exits. */
+
+#include "audit/journal.h"
+#include "policy/limit.h"
+#include "unit/layout.h"
+#include "unit/ledger.h"
+#include "wire/link.h"
+
+typedef struct Client Client;
+typedef struct Job Job;
+typedef struct Group Group;
+
+/* What watch.c saw last. */
+typedef struct Watch {
+    sd_event_source *timer;
+    uint64_t oom_kills, refused_forks;
+    uint64_t disk_full_since; /* 0 while there is room */
+    uint64_t disk_filler;     /* a handle, or 0 */
+} Watch;
+
+typedef struct Keeper {
+    sd_event *event;
+    Spec spec;
+    Limits limits;
+    Ledger ledger;
+    Journal *journal;
+    char **environment;
+    Link *init, *startup;
+    TAILQ_HEAD(, Client) clients;
+    TAILQ_HEAD(, Job) jobs; /* oldest first */
+    TAILQ_HEAD(, Group) groups;
+    uint64_t last_handle, output_logged;
+    size_t call_count;
+    bool ready, closing;
+    sd_event_source *deadline, *idle;
+    Watch watch;
+} Keeper;
+
+/* Starts the task's clocks: someone now knows of it. */
+int keeper_claim(Keeper *keeper, Error *error);
+int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error);
+/* Only the first result counts. */
+void keeper_end(Keeper *keeper, TaskResult result);
+/* Ends it with RESULT_FAILED, or before it was ready RESULT_SETUP_FAILED. */
+void keeper_fail(Keeper *keeper, const char *cause);
+/* After anything has happened: restarts the idle clock, or exits if the task is closing and all is sent. */
+void keeper_update(Keeper *keeper);
+void keeper_save(Keeper *keeper);
+
+/* An Error unless the task can take a command, or a file call. */
+int keeper_check_open(const Keeper *keeper, bool for_command, Error *error);

@@ -1,0 +1,149 @@
+#include "keeper/watch.h"
+
+#include <sys/vfs.h>
+
+#include "base/timer.h"
+#include "keeper/group.h"
+#include "keeper/job.h"
+#include "unit/usage.h"
+
+/* A full disk raises no event, so we poll, and the other two come along. */
+#define INTERVAL_USEC (250 * USEC_PER_MSEC)
+/* With less than this free, the disk is full. */
+#define DISK_SLACK (256 * KIB)
+/* Most programs report ENOSPC and exit, which tells the caller more than a kill does. */
+#define DISK_GRACE_USEC USEC_PER_SEC
+/* A command that has written less is not to blame for a full disk. */
+#define DISK_BLAME_MIN MIB
+
+/* Kills the group, or only tells its job. */
+static void blame(Keeper *keeper, Group *group, const Breach *breach, bool kill) {
+    Job *job = group ? job_find(keeper, group->handle) : NULL;
+
+    if (job && !job->done && !job->breach.key)
+        job->breach = *breach;
+    if (job && kill)
+        job_kill(job, breach);
+    if (group && kill)
+        group_kill(group);
+}
+
+static Group *largest_group(Keeper *keeper, uint64_t (*measure)(const Keeper *, const Group *), uint64_t minimum) {
+    Group *largest = NULL, *group;
+
+    TAILQ_FOREACH (group, &keeper->groups, link) {
+        uint64_t size = measure(keeper, group);
+
+        if (size >= minimum) {
+            largest = group;
+            minimum = size;
+        }
+    }
+    return largest;
+}
+
+/* The kernel has chosen and killed the group already. */
+static void check_memory(Keeper *keeper) {
+    uint64_t kills = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_PAYLOAD, "memory.events", "oom_kill");
+    Breach breach = breach_of_limit(keeper, LIMIT_MEMORY, "memory");
+    Group *group;
+
+    if (kills == keeper->watch.oom_kills)
+        return;
+    keeper->watch.oom_kills = kills;
+    TAILQ_FOREACH (group, &keeper->groups, link) {
+        if (group->out_of_memory || group_counter(group, "memory.events", "oom_kill") == 0)
+            continue;
+        group->out_of_memory = true;
+        breach_record(keeper, &breach, group->handle);
+        blame(keeper, group, &breach, true);
+    }
+}
+
+/* Whoever forked last need not be the hog. As with memory, the largest goes, unless the hog has gone by itself. */
+static void check_processes(Keeper *keeper, const Job *exited) {
+    uint64_t refused = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.events", "max");
+    Breach breach = breach_of_limit(keeper, LIMIT_PROCESSES, "processes");
+
+    if (refused == keeper->watch.refused_forks)
+        return;
+    keeper->watch.refused_forks = refused;
+
+    bool crowded = 2 * cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.current", NULL) > breach.value;
+    Group *group = !crowded && exited ? exited->group : largest_group(keeper, group_thread_count, 1);
+    const Job *job = group ? job_find(keeper, group->handle) : NULL;
+    if (!job || job->breach.key != breach.key)
+        breach_record(keeper, &breach, group ? group->handle : 0);
+    blame(keeper, group, &breach, crowded);
+}
+
+static bool is_transferring(const Keeper *keeper) {
+    const Job *job;
+
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        if (!job->done && (job->operation == OPERATION_WRITE || job->operation == OPERATION_IMPORT))
+            return true;
+    return false;
+}
+
+static void check_disk(Keeper *keeper, Job *exited) {
+    Breach breach = breach_of_limit(keeper, LIMIT_SCRATCH, "disk");
+    Watch *watch = &keeper->watch;
+    struct statfs disk;
+    Group *group;
+
+    if (fstatfs(KEEPER_FD_SCRATCH, &disk) < 0)
+        return;
+
+    uint64_t used = (disk.f_blocks - disk.f_bfree) * (uint64_t) disk.f_bsize, now = now_usec(CLOCK_MONOTONIC);
+    if (used != keeper->ledger.scratch_used) {
+        keeper->ledger.scratch_used = used;
+        keeper_save(keeper);
+    }
+    if (disk.f_bavail * (uint64_t) disk.f_bsize >= DISK_SLACK && disk.f_ffree > 0) {
+        watch->disk_full_since = watch->disk_filler = 0;
+        /* A write that asked for its room first leaves the disk as it was. */
+        if (exited && exited->failed && exited->error.kind == ERROR_DISK_FULL)
+            breach_record(keeper, &breach, 0);
+        return;
+    }
+
+    /* Only the moment of filling up blames anyone, so that a command that starts on a full disk can clear it. */
+    if (watch->disk_full_since == 0) {
+        group = is_transferring(keeper) ? NULL : largest_group(keeper, group_bytes_written, DISK_BLAME_MIN);
+        watch->disk_full_since = now;
+        watch->disk_filler = group ? group->handle : 0;
+        breach_record(keeper, &breach, watch->disk_filler);
+        blame(keeper, group, &breach, false);
+    }
+    if (exited && exited->status != 0)
+        blame(keeper, exited->group, &breach, false);
+    if (watch->disk_filler == 0 || now - watch->disk_full_since < DISK_GRACE_USEC)
+        return;
+    TAILQ_FOREACH (group, &keeper->groups, link)
+        if (group->handle == watch->disk_filler)
+            blame(keeper, group, &breach, true);
+    watch->disk_filler = 0;
+}
+
+void watch_check(Keeper *keeper, Job *exited) {
+    check_memory(keeper);
+    check_processes(keeper, exited);
+    check_disk(keeper, exited);
+}
+
+static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {
+    Keeper *keeper = userdata;
+
+    watch_check(keeper, NULL);
+    groups_prune(keeper);
+    keeper->watch.timer = sd_event_source_disable_unref(keeper->watch.timer);
+    if (!TAILQ_EMPTY(&keeper->groups))
+        watch_wake(keeper);
+    return 0;
+}
+
+void watch_wake(Keeper *keeper) {
+    if (!keeper->watch.timer)
+        (void) timer_set(keeper->event, &keeper->watch.timer, INTERVAL_USEC, on_timer, keeper);
+}
