@@ -1,0 +1,75 @@
+#include "daemon/manager-bus.h"
+
+#include "daemon/order.h"
+#include "daemon/task.h"
+
+static int get_task(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    const char *id;
+
+    int r = sd_bus_message_read(call, "s", &id);
+    if (r < 0)
+        return error_errno(error, r, "cannot read the ID");
+
+    const Task *task = manager_find(manager, id);
+    if (!task || !task->announced)
+        return error_set(error, ERROR_NO_SUCH_TASK, "there is no task \"%.100s\"", id);
+    (void) sd_bus_reply_method_return(call, "o", task->path.text);
+    return 0;
+}
+
+static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    const Task *task;
+
+    int r = sd_bus_message_new_method_return(call, &reply);
+    if (r >= 0)
+        r = sd_bus_message_open_container(reply, 'a', "(ssssso)");
+    TAILQ_FOREACH (task, &manager->tasks, link) {
+        const Message *spec = &task->spec.message;
+
+        if (r >= 0 && task->announced)
+            r = sd_bus_message_append(reply, "(ssssso)", task->spec.id, message_text(spec, FIELD_NAME) ?: "",
+                                      task_state_name(task->ledger.state), message_text(spec, FIELD_OWNER),
+                                      message_text(spec, FIELD_PROFILE), task->path.text);
+    }
+    if (r >= 0 && (r = sd_bus_message_close_container(reply)) >= 0)
+        r = sd_bus_send(NULL, reply, NULL);
+    return r < 0 ? error_errno(error, r, "cannot list the tasks") : 0;
+}
+
+static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
+    const char *member = sd_bus_message_get_member(call);
+    int (*handler)(Manager *, sd_bus_message *, const Caller *, Error *) = streq(member, "GetTask")     ? get_task
+                                                                           : streq(member, "ListTasks") ? list_tasks
+                                                                                                        : order_place;
+    Caller caller;
+    Error error;
+
+    if (caller_authorize(call, &caller, &error) < 0 || handler(userdata, call, &caller, &error) < 0)
+        return caller_refuse(call, &error);
+    return 1;
+}
+
+static int get_version(sd_bus *bus, const char *path, const char *interface, const char *name, sd_bus_message *reply,
+                       void *userdata, sd_bus_error *unused) {
+    return sd_bus_message_append(reply, "s", CORDON_VERSION);
+}
+
+/* on_method() does the authorising. */
+static const sd_bus_vtable vtable[] = {
+    SD_BUS_VTABLE_START(0),
+    SD_BUS_METHOD_WITH_NAMES("Run", "sasa{sv}", "profile\0argv\0options\0", "issa{sv}",
+                             "status\0stdout\0stderr\0details\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_NAMES("CreateTask", "sa{sv}", "profile\0options\0", "so", "id\0task\0", on_method,
+                             SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_NAMES("GetTask", "s", "id\0", "o", "task\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_NAMES("ListTasks", "", "", "a(ssssso)", "tasks\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_SIGNAL_WITH_NAMES("TaskNew", "so", "id\0task\0", 0),
+    SD_BUS_SIGNAL_WITH_NAMES("TaskRemoved", "sos", "id\0task\0result\0", 0),
+    SD_BUS_PROPERTY("Version", "s", get_version, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_VTABLE_END,
+};
+
+int manager_bus_register(Manager *manager) {
+    return sd_bus_add_object_vtable(manager->bus, NULL, MANAGER_PATH, MANAGER_INTERFACE, vtable, manager);
+}

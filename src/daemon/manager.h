@@ -1,0 +1,37 @@
+#pragma once
+
+/* cordond's one object. It holds no state that is not also in the tasks' runtime directories, and it never waits for a
+ * task: every request is sent on, and answered when the keeper's answer comes. */
+
+#include <systemd/sd-bus.h>
+
+#include "daemon/filter-cache.h"
+
+#define BUS_NAME "io.cordon1"
+#define MANAGER_PATH "/io/cordon1"
+#define MANAGER_INTERFACE BUS_NAME ".Manager"
+#define TASK_PATH_PREFIX MANAGER_PATH "/task"
+#define TASK_INTERFACE BUS_NAME ".Task"
+
+/* dbus-daemon allows a connection 128 calls in flight, and PID 1 starts units one by one anyway. */
+#define STARTING_MAX 16
+#define QUEUED_MAX 1024
+
+typedef struct Task Task;
+
+typedef struct Manager {
+    sd_event *event;
+    sd_bus *bus;
+    TAILQ_HEAD(, Task) tasks; /* oldest first */
+    FilterCache filters;
+    uint64_t next_cpu;
+} Manager;
+
+int manager_start(Manager *manager, Error *error);
+/* Lets go of the tasks, which run on. */
+void manager_done(Manager *manager);
+
+/* By ID or by name. A name means a live task before one that has ended. */
+Task *manager_find(const Manager *manager, const char *id);
+/* Starts queued tasks while there is room. */
+void manager_dispatch(Manager *manager);

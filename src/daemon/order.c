@@ -1,0 +1,193 @@
+#include "daemon/order.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "base/strv.h"
+#include "daemon/task.h"
+#include "policy/name.h"
+
+typedef struct Order {
+    Profile *profile;
+    Limits maximum;
+    char *name, *agent, **labels;
+    bool is_run, bound;
+    Draft command;
+} Order;
+
+static void order_done(Order *order) {
+    profile_free(order->profile);
+    free(order->name);
+    free(order->agent);
+    strv_free(order->labels);
+    draft_done(&order->command);
+}
+
+static int set_name(char **target, const char *what, const char *value, Error *error) {
+    int r = name_check(what, value, error);
+    if (r < 0)
+        return r;
+
+    free(*target);
+    *target = strdup(value);
+    return *target ? 0 : error_oom(error);
+}
+
+static int set_task_name(Order *order, const char *value, Error *error) {
+    return set_name(&order->name, "task name", value, error);
+}
+
+static int set_agent(Order *order, const char *value, Error *error) {
+    return set_name(&order->agent, "agent name", value, error);
+}
+
+static int add_label(Order *order, const char *value, Error *error) {
+    int r = label_check(value, error);
+    if (r < 0)
+        return r;
+    if (strv_assign(&order->labels, value) < 0)
+        return error_oom(error);
+    if (strv_length(order->labels) > LABELS_MAX)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "there are more than %d labels", LABELS_MAX);
+    return 0;
+}
+
+static int set_bound(Order *order, const char *value, Error *error) {
+    uint64_t bound = 0;
+
+    if (order->is_run)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "the task of Run is always bound to its caller");
+
+    int r = quantity_parse(QUANTITY_BOOLEAN, value, &bound, error);
+    order->bound = bound;
+    return r;
+}
+
+/* The options that are not profile keys. */
+static const struct {
+    const char *name;
+    int (*set)(Order *order, const char *value, Error *error);
+} own_options[] = {{"Name", set_task_name}, {"Agent", set_agent}, {"Labels", add_label}, {"BindToCaller", set_bound}};
+
+static int apply_value(Order *order, const Option *option, const char *value, Error *error) {
+    char percentage[512];
+
+    for (size_t i = 0; i < ELEMENTSOF(own_options); i++)
+        if (streq(option->name, own_options[i].name))
+            return own_options[i].set(order, value, error);
+
+    Limit limit = limit_by_key(option->name);
+    if (option->is_number && limit < LIMIT_COUNT && limit_info[limit].quantity == QUANTITY_PERCENT) {
+        snprintf(percentage, sizeof(percentage), "%s%%", value);
+        value = percentage;
+    }
+    return profile_apply_option(order->profile, &order->maximum, option->name, value, error);
+}
+
+static bool is_list(const char *name) {
+    return streq(name, "Labels") || streq(name, "Environment");
+}
+
+static int on_option(const Option *option, void *userdata, Error *error) {
+    Order *order = userdata;
+    OptionGroup groups = order->is_run ? method_find("Exec")->options : 0;
+    Spelling spelling = {.wrong = option->name};
+    int r = is_list(option->name) ? 0 : -ENOENT;
+    const char *single;
+
+    STRV_FOREACH (value, option->values)
+        if ((r = apply_value(order, option, *value, error)) < 0)
+            break;
+    if (r >= 0 && !is_list(option->name))
+        r = option_single(option, &single, error);
+    if (r == -ENOENT)
+        r = option_apply(option, groups, &order->command, error);
+    if (r != -ENOENT)
+        return r;
+
+    for (size_t i = 0; i < ELEMENTSOF(own_options); i++)
+        spelling_offer(&spelling, own_options[i].name);
+    profile_offer_options(&spelling);
+    option_offer(groups, &spelling);
+    return streq(spelling.nearest, option->name) ? option_single(option, &single, error)
+                                                 : option_refuse(&spelling, error);
+}
+
+static int read_order(sd_bus_message *call, const Caller *caller, Order *order, Error *error) {
+    const char *profile;
+
+    int r = sd_bus_message_read(call, "s", &profile);
+    if (r < 0)
+        return error_errno(error, r, "cannot read the profile's name");
+    r = profile_load(profile_directories, isempty(profile) ? "default" : profile, &order->profile, error);
+    if (r < 0)
+        return r;
+    order->maximum = profile_maximum(order->profile);
+
+    if (!order->is_run)
+        return options_read(call, on_option, order, error);
+
+    order->command = draft_new(MESSAGE_EXEC, 0);
+    draft_text(&order->command, FIELD_CALLER, caller->name);
+    if ((r = method_read_argv(call, &order->command, error)) < 0 ||
+        (r = options_read(call, on_option, order, error)) < 0)
+        return r;
+    return method_check_request(&order->command, error);
+}
+
+static int check_room(const Manager *manager, const Order *order, Error *error) {
+    const Task *task = order->name ? manager_find(manager, order->name) : NULL;
+    size_t queued = 0;
+
+    if (task && (task_is_live(task) || streq(task->spec.id, order->name)))
+        return error_set(error, ERROR_NAME_IN_USE, "the name \"%s\" is in use by task %s", order->name, task->spec.id);
+
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        queued += task->phase == PHASE_QUEUED || task->phase == PHASE_STARTING;
+    if (queued >= QUEUED_MAX)
+        return error_set(error, ERROR_BUSY, "%d tasks are waiting to start, which is the limit", QUEUED_MAX);
+    return 0;
+}
+
+/* 60 random bits, in letters and digits that cannot be taken for one another. */
+static int add_id(Draft *spec, Error *error) {
+    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
+    char id[TASK_ID_LENGTH + 1] = "";
+
+    if (getrandom(id, TASK_ID_LENGTH, 0) != TASK_ID_LENGTH)
+        return error_errno(error, errno, "cannot make an ID");
+    for (size_t i = 0; i < TASK_ID_LENGTH; i++)
+        id[i] = alphabet[id[i] & 31];
+    draft_text(spec, FIELD_TASK, id);
+    return 0;
+}
+
+int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(order_done) Order order = {.is_run = sd_bus_message_is_method_call(call, NULL, "Run")};
+    AUTO(draft_done) Draft spec = draft_new(MESSAGE_SPEC, 0);
+    int r;
+
+    if ((r = read_order(call, caller, &order, error)) < 0 || (r = check_room(manager, &order, error)) < 0 ||
+        (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0)
+        return r;
+
+    const Profile *profile = order.profile;
+    draft_text(&spec, FIELD_NAME, order.name);
+    draft_text(&spec, FIELD_OWNER, caller->name);
+    draft_number(&spec, FIELD_OWNER_UID, caller->uid);
+    draft_text(&spec, FIELD_AGENT, order.agent);
+    draft_texts(&spec, FIELD_LABEL, order.labels);
+    draft_text(&spec, FIELD_BOUND_TO, order.bound ? sd_bus_message_get_sender(call) : NULL);
+    draft_number(&spec, FIELD_ONE_SHOT, order.is_run);
+    draft_text(&spec, FIELD_PROFILE, profile->name);
+    draft_text(&spec, FIELD_ISOLATION, profile->isolation);
+    draft_text(&spec, FIELD_IMAGE, profile->image);
+    draft_texts(&spec, FIELD_ENVIRONMENT, profile->environment);
+    draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
+    limits_to_draft(&profile->limits, &spec);
+
+    /* Tasks take turns at the processors, or all would crowd onto the first. */
+    draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);
+    manager->next_cpu += (profile->limits.of[LIMIT_CPU] + 99) / 100;
+    return task_create(manager, &spec, &order.command, call, error);
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+/* A call of Run() or CreateTask(): a profile and a caller's options become a task's specification. */
+
+#include "daemon/caller.h"
+#include "daemon/manager.h"
+
+/* On success the new task answers the call. */
+int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error);

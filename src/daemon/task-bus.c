@@ -1,0 +1,144 @@
+#include "daemon/task-bus.h"
+
+#include "base/strv.h"
+#include "daemon/caller.h"
+#include "daemon/task.h"
+#include "policy/limit.h"
+#include "unit/usage.h"
+
+static int forward(Task *task, sd_bus_message *call, Error *error) {
+    const Method *method = method_find(sd_bus_message_get_member(call));
+    Caller caller;
+
+    int r = caller_authorize(call, &caller, error);
+    if (r < 0)
+        return r;
+    if (!method)
+        return task_stop(task, call, error);
+
+    AUTO(draft_done) Draft request = draft_new(method->request, 0);
+    draft_text(&request, FIELD_CALLER, caller.name);
+    r = method_read(method, call, &request, error);
+    return r < 0 ? r : task_forward(task, method, &request, call, error);
+}
+
+static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
+    Error error;
+
+    return forward(userdata, call, &error) < 0 ? caller_refuse(call, &error) : 1;
+}
+
+static int append_labels(sd_bus_message *reply, const Task *task) {
+    int r = sd_bus_message_open_container(reply, 'a', "{ss}");
+
+    FIELD_FOREACH (value, &task->spec.message) {
+        if (r < 0 || value.field != FIELD_LABEL)
+            continue;
+
+        AUTO_FREE char *key = strndup(value.data, strcspn(value.data, "="));
+        r = key ? sd_bus_message_append(reply, "{ss}", key, value.data + MIN(strlen(key) + 1, value.size)) : -ENOMEM;
+    }
+    return r < 0 ? r : sd_bus_message_close_container(reply);
+}
+
+static int append_limits(sd_bus_message *reply, const Task *task) {
+    Limits limits = limits_from_message(&task->spec.message);
+
+    int r = sd_bus_message_open_container(reply, 'a', "{st}");
+    for (Limit limit = 0; limit < LIMIT_COUNT && r >= 0; limit++)
+        r = sd_bus_message_append(reply, "{st}", limit_info[limit].name, limits.of[limit]);
+    return r < 0 ? r : sd_bus_message_close_container(reply);
+}
+
+static int append_usage(sd_bus_message *reply, const Task *task) {
+    Ledger ledger = ledger_read(task->spec.id);
+    Usage usage = usage_read(&task->spec.message, ledger.started > 0 ? &ledger : &task->ledger);
+
+    int r = sd_bus_message_open_container(reply, 'a', "{st}");
+    for (UsageItem item = 0; item < USAGE_COUNT && r >= 0; item++)
+        r = sd_bus_message_append(reply, "{st}", usage_keys[item], usage.of[item]);
+    return r < 0 ? r : sd_bus_message_close_container(reply);
+}
+
+static int get_property(sd_bus *bus, const char *path, const char *interface, const char *name, sd_bus_message *reply,
+                        void *userdata, sd_bus_error *unused) {
+    static const struct {
+        const char *name;
+        Field field;
+    } texts[] = {{"Id", FIELD_TASK},     {"Name", FIELD_NAME},       {"Owner", FIELD_OWNER},
+                 {"Agent", FIELD_AGENT}, {"Profile", FIELD_PROFILE}, {"Isolation", FIELD_ISOLATION},
+                 {"Image", FIELD_IMAGE}};
+    const Task *task = userdata;
+
+    for (size_t i = 0; i < ELEMENTSOF(texts); i++)
+        if (streq(name, texts[i].name))
+            return sd_bus_message_append(reply, "s", message_text(&task->spec.message, texts[i].field) ?: "");
+    if (streq(name, "OwnerUID"))
+        return sd_bus_message_append(reply, "u", (uint32_t) message_number(&task->spec.message, FIELD_OWNER_UID, 0));
+    if (streq(name, "Unit"))
+        return sd_bus_message_append(reply, "s", layout_unit(task->spec.id).text);
+    if (streq(name, "State"))
+        return sd_bus_message_append(reply, "s", task_state_name(task->ledger.state));
+    if (streq(name, "Result"))
+        return sd_bus_message_append(reply, "s", task_result_name(task->ledger.result));
+    if (streq(name, "Labels"))
+        return append_labels(reply, task);
+    return streq(name, "Limits") ? append_limits(reply, task) : append_usage(reply, task);
+}
+
+/* on_method() does the authorising. */
+static const sd_bus_vtable vtable[] = {
+    SD_BUS_VTABLE_START(0),
+#define X(member, request, signature, names, result_signature, result_names, options, arguments, results) \
+    SD_BUS_METHOD_WITH_NAMES(member, signature, names, result_signature, result_names, on_method, \
+                             SD_BUS_VTABLE_UNPRIVILEGED),
+    TASK_METHODS(X)
+#undef X
+        SD_BUS_METHOD("Stop", "", "", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_PROPERTY("Id", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Name", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Owner", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("OwnerUID", "u", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Agent", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Profile", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Unit", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Isolation", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Image", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Labels", "a{ss}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Limits", "a{st}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("StartTimestamp", "t", NULL, offsetof(Task, ledger.started), SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("State", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
+    SD_BUS_PROPERTY("Result", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
+    SD_BUS_PROPERTY("Usage", "a{st}", get_property, 0, 0),
+    SD_BUS_VTABLE_END,
+};
+
+static int find(sd_bus *bus, const char *path, const char *interface, void *userdata, void **ret, sd_bus_error *error) {
+    const char *id = startswith(path, TASK_PATH_PREFIX "/");
+    if (!id)
+        return 0;
+
+    Task *task = manager_find(userdata, id);
+    if (!task || !task->announced || !streq(task->spec.id, id))
+        return sd_bus_error_setf(error, error_bus_name(ERROR_NO_SUCH_TASK), "there is no task \"%.100s\"", id);
+    *ret = task;
+    return 1;
+}
+
+static int enumerate(sd_bus *bus, const char *prefix, void *userdata, char ***ret, sd_bus_error *error) {
+    AUTO(strv_freep) char **paths = NULL;
+    const Manager *manager = userdata;
+    const Task *task;
+
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        if (task->announced && strv_append(&paths, task->path.text) < 0)
+            return -ENOMEM;
+    *ret = TAKE_PTR(paths);
+    return 0;
+}
+
+int task_bus_register(Manager *manager) {
+    int r = sd_bus_add_fallback_vtable(manager->bus, NULL, TASK_PATH_PREFIX, TASK_INTERFACE, vtable, find, manager);
+
+    return r < 0 ? r : sd_bus_add_node_enumerator(manager->bus, NULL, TASK_PATH_PREFIX, enumerate, manager);
+}

@@ -1,0 +1,409 @@
+#include "daemon/task.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/timer.h"
+#include "daemon/caller.h"
+#include "daemon/systemd.h"
+#include "policy/limit.h"
+
+/* A keeper that has not obeyed by then is left to systemd. */
+#define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
+#define PENDING_MAX 2048
+/* Our own requests use these. Those of callers count up from there. */
+#define ID_CLAIM 1
+#define ID_STOP 2
+
+static void pending_free(Task *task, Pending *pending) {
+    TAILQ_REMOVE(&task->pending, pending, link);
+    sd_bus_message_unref(pending->call);
+    free(pending);
+}
+
+static int pending_new(Task *task, const Method *method, sd_bus_message *call, Pending **ret, Error *error) {
+    Pending *pending;
+    size_t count = 0;
+
+    TAILQ_FOREACH (pending, &task->pending, link)
+        count++;
+    if (count >= PENDING_MAX)
+        return error_set(error, ERROR_BUSY, "task %s is not answering its calls", task->spec.id);
+
+    pending = malloc(sizeof(Pending));
+    if (!pending)
+        return error_oom(error);
+    *pending = (Pending){++task->last_id, sd_bus_message_ref(call), method};
+    TAILQ_INSERT_TAIL(&task->pending, pending, link);
+    *ret = pending;
+    return 0;
+}
+
+static Task *task_new(Manager *manager) {
+    Task *task = calloc(1, sizeof(Task));
+    if (!task)
+        return NULL;
+
+    task->manager = manager;
+    task->last_id = ID_STOP;
+    TAILQ_INIT(&task->pending);
+    TAILQ_INSERT_TAIL(&manager->tasks, task, link);
+    return task;
+}
+
+void task_free(Task *task) {
+    if (!task)
+        return;
+    while (!TAILQ_EMPTY(&task->pending))
+        pending_free(task, TAILQ_FIRST(&task->pending));
+    TAILQ_REMOVE(&task->manager->tasks, task, link);
+    sd_bus_message_unref(task->creation);
+    sd_bus_slot_unref(task->systemd_call);
+    sd_bus_track_unref(task->creator);
+    sd_event_source_disable_unref(task->timer);
+    link_free(task->startup);
+    link_free(task->keeper);
+    draft_done(&task->command);
+    spec_done(&task->spec);
+    free(task);
+}
+DEFINE_CLEANUP(Task *, task_free)
+
+bool task_is_live(const Task *task) {
+    return task->phase != PHASE_LEAVING && task->ledger.state != TASK_ENDED && !task->abandoned;
+}
+
+/* Takes the state from the ledger, which is where the keeper keeps it. */
+static void refresh(Task *task) {
+    Ledger ledger = ledger_read(task->spec.id), before = task->ledger;
+
+    if (ledger.state != TASK_STARTING)
+        task->ledger = ledger;
+    if (task->phase == PHASE_LEAVING && task->ledger.state != TASK_ENDED) {
+        task->ledger.state = TASK_ENDED;
+        task->ledger.result = RESULT_KILLED;
+    }
+    if (task->announced && task->ledger.state != before.state)
+        (void) sd_bus_emit_properties_changed(task->manager->bus, task->path.text, TASK_INTERFACE, "State", "Result",
+                                              NULL);
+}
+
+static void remove_task(Task *task) {
+    Manager *manager = task->manager;
+    const Pending *pending;
+
+    if (task->creation) {
+        error_prefix(&task->failure, "task %s could not start", task->spec.id);
+        task->failure.kind = ERROR_START_FAILED;
+        (void) caller_refuse(task->creation, &task->failure);
+    }
+    if (task->announced)
+        (void) sd_bus_emit_signal(manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "TaskRemoved", "sos", task->spec.id,
+                                  task->path.text, task_result_name(task->ledger.result));
+    TAILQ_FOREACH (pending, &task->pending, link)
+        (void) sd_bus_reply_method_return(pending->call, NULL);
+    task_free(task);
+}
+
+void task_check_gone(Task *task) {
+    if (task->phase == PHASE_LEAVING && access(layout_runtime(task->spec.id, "").text, F_OK) < 0 && errno == ENOENT)
+        remove_task(task);
+}
+
+PRINTF(2, 3) static void note_failure(Task *task, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (!task->failure.message[0])
+        vsnprintf(task->failure.message, sizeof(task->failure.message), format, arguments);
+    va_end(arguments);
+}
+
+/* There is no keeper to talk to any more. This may free the task. */
+static void leave(Task *task) {
+    Manager *manager = task->manager;
+    Error error;
+
+    task->phase = PHASE_LEAVING;
+    task->keeper = link_free(task->keeper);
+    task->startup = link_free(task->startup);
+    task->creator = sd_bus_track_unref(task->creator);
+    refresh(task);
+
+    error_format(&error, ERROR_TASK_ENDED, "task %s %s", task->spec.id, task_result_phrase(task->ledger.result));
+    TAILQ_FOREACH_SAFE (pending, &task->pending, link)
+        if (pending->method) {
+            (void) caller_refuse(pending->call, &error);
+            pending_free(task, pending);
+        }
+    note_failure(task, "its unit ended; see journalctl -u %s", layout_unit(task->spec.id).text);
+    task_check_gone(task);
+    manager_dispatch(manager);
+}
+
+static int on_stop_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Task *task = userdata;
+
+    systemd_stop_task(task->manager->bus, task->spec.id);
+    return 0;
+}
+
+/* Without a sender, because its creator has gone. */
+static void send_stop(Task *task, const char *sender) {
+    Draft draft = draft_new(MESSAGE_STOP, ID_STOP);
+
+    draft_text(&draft, FIELD_BOUND_TO, sender);
+    draft_number(&draft, FIELD_CLOSE, !sender);
+    if (link_send(task->keeper, &draft) < 0 ||
+        (!task->timer && timer_set(task->manager->event, &task->timer, STOP_PATIENCE_USEC, on_stop_overdue, task) < 0))
+        systemd_stop_task(task->manager->bus, task->spec.id);
+}
+
+int task_stop(Task *task, sd_bus_message *call, Error *error) {
+    Pending *pending;
+
+    int r = pending_new(task, NULL, call, &pending, error);
+    if (r >= 0 && task->phase == PHASE_CONNECTED)
+        send_stop(task, sd_bus_message_get_sender(call) ?: "");
+    return r;
+}
+
+int task_forward(Task *task, const Method *method, Draft *request, sd_bus_message *call, Error *error) {
+    Pending *pending;
+
+    if (task->phase != PHASE_CONNECTED)
+        return error_set(error, ERROR_TASK_ENDED, "task %s %s", task->spec.id, task_result_phrase(task->ledger.result));
+
+    int r = pending_new(task, method, call, &pending, error);
+    if (r < 0)
+        return r;
+    draft_set_id(request, pending->id);
+    r = link_send(task->keeper, request);
+    if (r >= 0)
+        return 0;
+
+    pending_free(task, pending);
+    if (r == -ENOBUFS)
+        return error_set(error, ERROR_BUSY, "task %s is not reading its calls", task->spec.id);
+    return error_errno(error, r, "cannot reach task %s", task->spec.id);
+}
+
+static void on_claimed(Task *task) {
+    AUTO(sd_bus_message_unrefp) sd_bus_message *call = TAKE_PTR(task->creation);
+    Error error;
+
+    task->phase = PHASE_CONNECTED;
+    task->startup = link_free(task->startup);
+    task->timer = sd_event_source_disable_unref(task->timer);
+    refresh(task);
+    task->announced = true;
+    (void) sd_bus_emit_signal(task->manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "TaskNew", "so", task->spec.id,
+                              task->path.text);
+
+    if (task->abandoned)
+        send_stop(task, NULL);
+    else if (task->command.buffer.size == 0)
+        (void) sd_bus_reply_method_return(call, "so", task->spec.id, task->path.text);
+    else if (task_forward(task, method_find("Exec"), &task->command, call, &error) < 0) {
+        (void) caller_refuse(call, &error);
+        send_stop(task, NULL);
+    }
+
+    /* Whoever asked for a task and left before it was there never learned its ID. */
+    if (!message_text(&task->spec.message, FIELD_BOUND_TO) && !sd_bus_message_is_method_call(call, NULL, "Run"))
+        task->creator = sd_bus_track_unref(task->creator);
+    manager_dispatch(task->manager);
+}
+
+static int on_keeper_message(Link *link, const Message *message, void *userdata) {
+    Task *task = userdata;
+    Pending *pending;
+
+    if (message->type == MESSAGE_STATE)
+        refresh(task);
+    if (message->type != MESSAGE_REPLY && message->type != MESSAGE_ERROR)
+        return 0;
+
+    if (message->id == ID_CLAIM && task->phase == PHASE_STARTING) {
+        if (message->type == MESSAGE_ERROR)
+            return -EPROTO;
+        on_claimed(task);
+    }
+    TAILQ_FOREACH (pending, &task->pending, link)
+        if (pending->id == message->id && pending->method) {
+            method_reply(pending->method, message, link_stream(link)->fds, pending->call);
+            pending_free(task, pending);
+            break;
+        }
+    return 0;
+}
+
+static void on_link_close(Link *link, int code, void *userdata) {
+    Task *task = userdata;
+
+    if (code != -ECONNRESET)
+        log_warning("Stopping task %s, whose keeper cannot be understood: %s", task->spec.id, strerror(-code));
+    /* A keeper that closes because it has ended says so first. */
+    if (code != -ECONNRESET || (link == task->keeper && task->ledger.state != TASK_ENDED))
+        systemd_stop_task(task->manager->bus, task->spec.id);
+    leave(task);
+}
+
+static int connect_keeper(Task *task) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", layout_runtime(task->spec.id, RUNTIME_CONTROL).text);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *) &address, sizeof(address)) < 0)
+        return -errno;
+    return link_new(task->manager->event, stream_new(TAKE_FD(fd), MESSAGE_SIZE_MAX, true), on_keeper_message,
+                    on_link_close, task, &task->keeper);
+}
+
+/* Setup, or the keeper that it became, says how it went. This socket closes when systemd forgets the unit. */
+static int on_startup_message(Link *link, const Message *message, void *userdata) {
+    Task *task = userdata;
+
+    if (message->type == MESSAGE_ERROR)
+        note_failure(task, "%s", message_text(message, FIELD_MESSAGE) ?: "no cause was given");
+    if (message->type != MESSAGE_READY || task->keeper)
+        return 0;
+
+    AUTO(draft_done) Draft claim = draft_new(MESSAGE_CLAIM, ID_CLAIM);
+    int r = connect_keeper(task);
+    if (r >= 0)
+        r = link_send(task->keeper, &claim);
+    if (r < 0)
+        note_failure(task, "cannot reach its keeper: %s", strerror(-r));
+    return r;
+}
+
+static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
+    const sd_bus_error *refusal = sd_bus_message_get_error(reply);
+    Task *task = userdata;
+
+    task->systemd_call = sd_bus_slot_unref(task->systemd_call);
+    if (refusal && task->phase == PHASE_STARTING) {
+        note_failure(task, "systemd refused its unit: %s", refusal->message ?: refusal->name);
+        leave(task);
+    }
+    return 0;
+}
+
+static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Task *task = userdata;
+
+    note_failure(task, "it was not ready after %s", quantity_format(QUANTITY_TIME, START_PATIENCE_USEC).text);
+    systemd_stop_task(task->manager->bus, task->spec.id);
+    leave(task);
+    return 0;
+}
+
+static int launch(Task *task) {
+    Manager *manager = task->manager;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+
+    AUTO_CLOSE int theirs = pair[1];
+    int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, false), on_startup_message, on_link_close, task,
+                     &task->startup);
+    if (r >= 0)
+        r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
+    if (r >= 0)
+        r = systemd_start_task(manager->bus, &task->spec, theirs, on_unit_started, task, &task->systemd_call);
+    if (r < 0)
+        return r;
+
+    Draft draft = spec_identity(&task->spec.message);
+    AUTO(spec_done) Spec other = {0};
+    if (spec_from_draft(&draft, &other) >= 0) {
+        Spec whole = task->spec;
+
+        task->spec = other;
+        other = whole;
+    }
+    return 0;
+}
+
+int task_launch(Task *task) {
+    task->phase = PHASE_STARTING;
+
+    int r = task->abandoned ? -ECANCELED : launch(task);
+    if (r < 0) {
+        note_failure(task, "%s", strerror(-r));
+        remove_task(task);
+    }
+    return r;
+}
+
+static int on_creator_gone(sd_bus_track *track, void *userdata) {
+    Task *task = userdata;
+
+    task->creator = sd_bus_track_unref(task->creator);
+    task->abandoned = true;
+    if (task->phase == PHASE_CONNECTED)
+        send_stop(task, NULL);
+    return 1;
+}
+
+static int track_creator(Task *task, const char *name) {
+    int r = sd_bus_track_new(task->manager->bus, &task->creator, on_creator_gone, task);
+
+    return r < 0 ? r : sd_bus_track_add_name(task->creator, name);
+}
+
+static void set_path(Task *task) {
+    snprintf(task->path.text, sizeof(task->path.text), TASK_PATH_PREFIX "/%s", task->spec.id);
+}
+
+int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *call, Error *error) {
+    AUTO(task_freep) Task *task = task_new(manager);
+    if (!task)
+        return error_oom(error);
+
+    int r = spec_from_draft(spec, &task->spec);
+    if (r >= 0)
+        r = track_creator(task, sd_bus_message_get_sender(call));
+    if (r < 0)
+        return error_errno(error, r, "cannot create the task");
+
+    set_path(task);
+    task->creation = sd_bus_message_ref(call);
+    task->command = *command;
+    *command = (Draft){0};
+    task = NULL;
+    manager_dispatch(manager);
+    return 0;
+}
+
+Task *task_recover(Manager *manager, const char *id) {
+    AUTO(task_freep) Task *task = task_new(manager);
+    if (!task)
+        return NULL;
+
+    /* One that was never claimed ends by itself, now that the cordond that asked for it is gone. */
+    AUTO_CLOSE int fd = open(layout_runtime(id, RUNTIME_IDENTITY).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    task->ledger = ledger_read(id);
+    if (fd < 0 || spec_read(fd, &task->spec) < 0 || !streq(task->spec.id, id) || task->ledger.started == 0) {
+        systemd_stop_task(manager->bus, id);
+        return NULL;
+    }
+
+    set_path(task);
+    task->phase = connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
+    refresh(task);
+    task->announced = true;
+
+    const char *creator = message_text(&task->spec.message, FIELD_BOUND_TO);
+    if (task->phase == PHASE_LEAVING)
+        systemd_stop_task(manager->bus, id);
+    else if (creator && track_creator(task, creator) < 0)
+        (void) on_creator_gone(NULL, task);
+    return TAKE_PTR(task);
+}

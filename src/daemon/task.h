@@ -1,0 +1,64 @@
+#pragma once
+
+/* cordond's side of a task: the connection to its keeper, and the calls that wait for an answer. */
+
+#include "daemon/manager.h"
+#include "daemon/method.h"
+#include "unit/layout.h"
+#include "unit/ledger.h"
+#include "wire/link.h"
+
+typedef enum Phase {
+    PHASE_QUEUED,
+    PHASE_STARTING,  /* systemd has been asked, and the keeper has not yet confirmed our claim */
+    PHASE_CONNECTED, /* the ledger has the rest */
+    PHASE_LEAVING,   /* the keeper is gone, and the unit is following it */
+} Phase;
+
+/* A bus call that the keeper has yet to answer, or with no method, one of Stop(). */
+typedef struct Pending {
+    uint64_t id;
+    sd_bus_message *call;
+    const Method *method;
+    TAILQ_ENTRY(Pending) link;
+} Pending;
+
+struct Task {
+    Manager *manager;
+    Spec spec; /* whole until the unit starts, then only its identity */
+    Name path;
+    Phase phase;
+    Ledger ledger;
+    bool announced; /* callers know of it */
+    bool abandoned; /* its creator has left the bus */
+
+    sd_bus_message *creation; /* the Run or CreateTask that waits */
+    Draft command;            /* of a Run */
+    Error failure;
+    Link *startup, *keeper;
+    sd_bus_slot *systemd_call;
+    sd_bus_track *creator;
+    sd_event_source *timer;
+
+    uint64_t last_id;
+    TAILQ_HEAD(, Pending) pending;
+    TAILQ_ENTRY(Task) link;
+};
+
+/* Queues a task, and takes over both Drafts. `command` is empty unless the call is a Run. */
+int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *call, Error *error);
+/* Finds a task that an earlier cordond started. NULL if it never got to run. */
+Task *task_recover(Manager *manager, const char *id);
+void task_free(Task *task);
+
+/* Whether it holds its name. */
+bool task_is_live(const Task *task);
+/* Starts the unit of a queued task. On failure, the caller has been told and the task is freed. */
+int task_launch(Task *task);
+/* Frees it, and tells everyone, if nothing of it is left. */
+void task_check_gone(Task *task);
+
+/* Sends a request to the keeper, whose answer will answer the call. */
+int task_forward(Task *task, const Method *method, Draft *request, sd_bus_message *call, Error *error);
+/* The call is answered when the task is gone. */
+int task_stop(Task *task, sd_bus_message *call, Error *error);

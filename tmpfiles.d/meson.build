@@ -1,0 +1,1 @@
+install_data('cordon.conf', install_dir: prefix / 'lib/tmpfiles.d')

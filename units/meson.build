@@ -1,0 +1,6 @@
+unitdir = prefix / 'lib/systemd/system'
+configure_file(input: 'cordond.service.in', output: 'cordond.service', configuration: paths, install_dir: unitdir)
+install_data('cordon.slice', install_dir: unitdir)
+install_data('io.cordon1.service', install_dir: get_option('datadir') / 'dbus-1/system-services')
+# After device-mapper's own first rules, and before any that probe a device.
+install_data('56-cordon.rules', install_dir: prefix / 'lib/udev/rules.d')
