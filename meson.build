@@ -59,6 +59,7 @@ subdir('src/setup')
 subdir('src/sweep')
 subdir('src/keeper')
 subdir('src/init')
+subdir('src/ctl')
 
 subdir('units')
 subdir('tmpfiles.d')

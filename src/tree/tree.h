@@ -32,7 +32,8 @@ int tree_pack(int out, const char *path, const char *const *excludes, Error *err
 int tree_pack_as(int out, const char *path, const char *name, const char *const *excludes, Error *error);
 
 /* Unpacks a hostile archive into the directory, which keeps its own mode. Directories merge. Any other entry replaces
- * a file or link of its name, but only once it is whole. Reading stops at the end marker. */
+ * a file or link of its name, but only once it is whole. Reading stops at the end marker. -EBADMSG if the
+ * archive is damaged or cut short. */
 int tree_unpack(int in, int directory, Error *error);
 /* The same, but the archive must hold `only` and nothing beside it, and that is unpacked as `name`. Either may be ".",
  * which stands for the whole archive and for the directory itself. */

@@ -54,8 +54,9 @@ static la_ssize_t on_input(struct archive *archive, void *userdata, const void *
 }
 
 static int fail_to_parse(Unpacker *unpacker) {
-    return error_set(unpacker->error, ERROR_INVALID_ARGUMENT, "not a whole tar archive: %s",
-                     archive_error_string(unpacker->archive) ?: "it is cut short");
+    error_format(unpacker->error, ERROR_INVALID_ARGUMENT, "not a whole tar archive: %s",
+                 archive_error_string(unpacker->archive) ?: "it is cut short");
+    return -EBADMSG;
 }
 
 static int fail_to_write(Unpacker *unpacker, int code) {

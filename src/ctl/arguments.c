@@ -1,0 +1,293 @@
+#include "ctl/arguments.h"
+
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "base/text.h"
+#include "policy/limit.h"
+#include "policy/name.h"
+
+typedef struct Option Option;
+typedef int OptionHandler(Arguments *arguments, const Option *option, const char *value, Error *error);
+
+struct Option {
+    OptionGroup groups;
+    const char *name, *value_name; /* no value_name for a flag */
+    OptionHandler *handle;
+    const char *help;
+    const char *key; /* on the bus */
+    size_t offset;   /* or in Arguments */
+    int (*check)(const char *value, Error *error);
+    char letter;
+};
+
+int argument_check_text(const char *what, const char *text, Error *error) {
+    if (!text_is_valid(text, strlen(text)))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%s \"%.100s\" is not valid UTF-8, which D-Bus requires", what,
+                         text);
+    return 0;
+}
+
+int argument_check_command(char *const *argv, Error *error) {
+    size_t size = 0, count = 0;
+
+    for (; argv[count]; count++) {
+        char what[32];
+
+        snprintf(what, sizeof(what), "argument %zu", count);
+        if (strlen(argv[count]) > ARGUMENT_SIZE_MAX)
+            return error_set(error, ERROR_INVALID_ARGUMENT, "%s is longer than the kernel's limit of 128K", what);
+        int r = argument_check_text(what, argv[count], error);
+        if (r < 0)
+            return r;
+        size += strlen(argv[count]) + 1;
+    }
+    if (size > ARGV_SIZE_MAX || count > ARGV_COUNT_MAX)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "the command is larger than the limit of %d arguments or 1M",
+                         ARGV_COUNT_MAX);
+    return 0;
+}
+
+int options_append(json_t *options, const char *key, const char *value) {
+    if (!json_is_array(json_object_get(options, key)) && json_object_set_new(options, key, json_array()) < 0)
+        return -ENOMEM;
+    return json_array_append_new(json_object_get(options, key), json_string(value)) < 0 ? -ENOMEM : 0;
+}
+
+static int check_text(const char *value, Error *error) {
+    return argument_check_text("the value", value, error);
+}
+
+static int check_name(const char *value, Error *error) {
+    return name_check("name", value, error);
+}
+
+static int check_time(const char *value, Error *error) {
+    return quantity_parse_within(QUANTITY_TIME, value, USEC_PER_MSEC, UNLIMITED, &(uint64_t){0}, error);
+}
+
+static int check_path(const char *value, Error *error) {
+    return isempty(value) ? error_set(error, ERROR_INVALID_ARGUMENT, "the value is empty") : 0;
+}
+
+static int store_flag(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    *(bool *) ((char *) arguments + option->offset) = true;
+    return 0;
+}
+
+static int store_text(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    *(const char **) ((char *) arguments + option->offset) = value;
+    return 0;
+}
+
+static int store_list(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    return strv_append((char ***) ((char *) arguments + option->offset), value) < 0 ? error_oom(error) : 0;
+}
+
+static int set_option(json_t *options, const char *key, const char *value, bool is_list, Error *error) {
+    Limit limit = limit_by_key(key);
+    int r;
+
+    /* Name the variable, but never quote its value: it may be a secret. */
+    if (streq(key, "Environment")) {
+        r = variable_check(value, error);
+        if (r >= 0 && !text_is_valid(value, strlen(value)))
+            r = error_set(error, ERROR_INVALID_ARGUMENT, "the value of %.*s is not valid UTF-8, which D-Bus requires",
+                          (int) MIN(strcspn(value, "="), 100), value);
+    } else if (limit < LIMIT_COUNT) {
+        r = limit_parse(limit, value, &(uint64_t){0}, error);
+        if (r < 0)
+            error_prefix(error, "%s", key);
+    } else
+        r = check_text(value, error);
+    if (r < 0)
+        return r;
+
+    r = is_list ? options_append(options, key, value) : json_object_set_new(options, key, json_string(value));
+    return r < 0 ? error_oom(error) : 0;
+}
+
+static json_t *options_of(Arguments *arguments, const Option *option) {
+    return option->groups == OPTIONS_TASK ? arguments->task_options : arguments->command_options;
+}
+
+static int send_text(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    return set_option(options_of(arguments, option), option->key, value, false, error);
+}
+
+static int send_list(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    return set_option(options_of(arguments, option), option->key, value, true, error);
+}
+
+static int send_cpus(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    char *end, percent[32];
+
+    double count = strtod(value, &end);
+    if (value[strspn(value, DIGITS ".")] || *end || count < 0.01 || count > 1024)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not a number of CPUs from 0.01 to 1024", value);
+    snprintf(percent, sizeof(percent), "%.0f%%", count * 100);
+    return send_text(arguments, option, percent, error);
+}
+
+static int send_any(Arguments *arguments, const Option *option, const char *value, Error *error);
+
+#define STORE(member) .offset = offsetof(Arguments, member)
+
+/* clang-format off */
+static const Option options[] = {
+    {OPTIONS_TASK, "profile", "NAME", store_text, "the profile, by default \"default\"", STORE(profile), check_name},
+    {OPTIONS_TASK, "name", "NAME", send_text, "a name to use in place of the ID", "Name", .check = check_name},
+    {OPTIONS_TASK, "agent", "NAME", send_text, "who drives the task, for the record", "Agent", .check = check_name},
+    {OPTIONS_TASK, "label", "KEY=VALUE", send_list, "a label to filter by", "Labels", .check = label_check},
+    {OPTIONS_TASK, "memory", "SIZE", send_text, "the memory limit, such as 512M", "MemoryMax"},
+    {OPTIONS_TASK, "cpus", "N", send_cpus, "the CPU limit, such as 2 or 0.5", "CPUQuota"},
+    {OPTIONS_TASK, "pids", "N", send_text, "the limit on processes and threads", "TasksMax"},
+    {OPTIONS_TASK, "disk", "SIZE", send_text, "the size of the scratch disk", "ScratchSize"},
+    {OPTIONS_TASK, "timeout", "TIME", send_text, "the task's time limit, such as 90s or 1h", "RuntimeMaxSec"},
+    {OPTIONS_TASK, "env", "NAME=VALUE", send_list, "a variable for every command", "Environment"},
+    {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
+    {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
+    {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
+    {OPTIONS_TASK, "copy-in", "DIR", store_list, "copy what DIR holds to /workspace", STORE(copy_in), check_path},
+    {OPTIONS_TASK, "exclude", "GLOB", store_list, "leave matches out of --copy-in", STORE(excludes), check_path},
+    {OPTIONS_COPY, "exclude", "GLOB", store_list, "leave matches out", STORE(excludes), check_path},
+
+    {OPTIONS_COMMAND, "tty", NULL, store_flag, "run the command on a terminal", STORE(terminal), .letter = 't'},
+    {OPTIONS_COMMAND, "cwd", "DIR", send_text, "the working directory, by default /workspace", "WorkingDirectory"},
+    {OPTIONS_EXEC, "env", "NAME=VALUE", send_list, "a variable for this command", "Environment"},
+    {OPTIONS_EXEC, "timeout", "TIME", send_text, "the command's time limit", "TimeoutSec", .check = check_time},
+    {OPTIONS_RUN, "copy-out", "PATH:DEST", store_list, "copy PATH to the host afterwards", STORE(copy_out)},
+    {OPTIONS_RUN | OPTIONS_EXEC, "result-file", "FILE", store_text, "write the outcome and the usage as JSON",
+     STORE(result_file), check_path},
+
+    {OPTIONS_FILTER, "agent", "NAME", store_text, "the tasks of this agent", STORE(agent), check_name},
+    {OPTIONS_FILTER, "owner", "USER", store_text, "the tasks of this user, by name or UID", STORE(owner), check_path},
+    {OPTIONS_FILTER, "label", "KEY=VALUE", store_list, "the tasks with this label", STORE(labels), label_check},
+    {OPTIONS_FILTER, "all", NULL, store_flag, "every task", STORE(all)},
+
+    {OPTIONS_AUDIT, "follow", NULL, store_flag, "wait for more records", STORE(follow), .letter = 'f'},
+    {OPTIONS_AUDIT, "denied", NULL, store_flag, "only what was denied", STORE(denied)},
+    {OPTIONS_AUDIT, "since", "TIME", store_text, "only from then on, such as 10min, today or 2025-01-31 14:00",
+     STORE(since)},
+
+    {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
+    {~0U, "help", NULL, store_flag, "show this help", STORE(help), .letter = 'h'},
+    {0},
+};
+/* clang-format on */
+
+static int send_any(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    size_t length = strspn(value, LETTERS DIGITS);
+    if (length == 0 || value[length] != '=')
+        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not of the form KEY=VALUE", value);
+
+    AUTO_FREE char *key = strndup(value, length);
+    if (!key)
+        return error_oom(error);
+    if (streq(key, "BindToCaller"))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "BindToCaller follows from the verb: use run or start");
+
+    /* What is not known to be single goes as a list once it is repeated, and cordond judges it. */
+    bool is_list = limit_by_key(key) == LIMIT_COUNT && json_object_get(arguments->task_options, key);
+    for (const Option *other = options; other->name; other++)
+        if (other->groups == OPTIONS_TASK && other->key && streq(other->key, key))
+            is_list = other->handle == send_list;
+
+    json_auto_t *earlier = json_incref(json_object_get(arguments->task_options, key));
+    if (is_list && json_is_string(earlier) &&
+        options_append(arguments->task_options, key, json_string_value(earlier)) < 0)
+        return error_oom(error);
+    return set_option(arguments->task_options, key, value + length + 1, is_list, error);
+}
+
+static const Option *find_option(const char *word, OptionGroup groups, Error *error) {
+    char name[64];
+    Spelling spelling = {0};
+
+    snprintf(name, sizeof(name), "%.*s", (int) MIN(strcspn(word, "="), sizeof(name)), word);
+    spelling.wrong = name + strspn(name, "-");
+    for (const Option *option = options; option->name; option++) {
+        if (!(option->groups & groups) && option->groups != ~0U)
+            continue;
+        if (name[1] == '-' ? streq(name + 2, option->name) : option->letter && name[1] == option->letter && !name[2])
+            return option;
+        spelling_offer(&spelling, option->name);
+    }
+    error_format(error, ERROR_INVALID_ARGUMENT, "unknown option %s; the nearest is --%s", name, spelling.nearest);
+    return NULL;
+}
+
+/* Leaves the cursor on the last word that it used. */
+static int parse_option(Arguments *arguments, char *const **cursor, OptionGroup groups, Error *error) {
+    const char *equals = strchr(**cursor, '='), *value = equals ? equals + 1 : NULL;
+
+    const Option *option = find_option(**cursor, groups, error);
+    if (!option)
+        return -EINVAL;
+    if (value && !option->value_name)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "--%s takes no value", option->name);
+    if (!value && option->value_name) {
+        if (!(*cursor)[1] || streq((*cursor)[1], "--"))
+            return error_set(error, ERROR_INVALID_ARGUMENT, "--%s needs a value: %s", option->name, option->value_name);
+        value = *++*cursor;
+    }
+
+    int r = option->check ? option->check(value, error) : 0;
+    if (r >= 0)
+        r = option->handle(arguments, option, value, error);
+    if (r < 0)
+        error_prefix(error, "--%s", option->name);
+    return r;
+}
+
+int arguments_parse(Arguments *arguments, char *const *argv, OptionGroup groups, int command_at, Error *error) {
+    bool options_ended = false;
+    int result = 0, count = 0;
+    Error later;
+
+    *arguments = (Arguments){
+        .operands = calloc(strv_length(argv) + 1, sizeof(char *)),
+        .task_options = json_object(),
+        .command_options = json_object(),
+    };
+    if (!arguments->operands || !arguments->task_options || !arguments->command_options)
+        return error_oom(error);
+
+    for (; *argv; argv++) {
+        if (!options_ended && streq(*argv, "--"))
+            options_ended = true;
+        else if (!options_ended && (*argv)[0] == '-' && (*argv)[1]) {
+            int r = parse_option(arguments, &argv, groups, result < 0 ? &later : error);
+            result = result ?: r;
+        } else {
+            /* After an unknown option, this may be its value, with --result-file still to come. */
+            options_ended |= count == command_at && result == 0;
+            arguments->operands[count++] = *argv;
+        }
+    }
+    return result;
+}
+
+void arguments_done(Arguments *arguments) {
+    free(arguments->operands);
+    json_decref(arguments->task_options);
+    json_decref(arguments->command_options);
+    strv_free(arguments->copy_in);
+    strv_free(arguments->copy_out);
+    strv_free(arguments->excludes);
+    strv_free(arguments->labels);
+}
+
+void arguments_print_help(OptionGroup groups) {
+    for (const Option *option = options; option->name; option++) {
+        char usage[64];
+
+        if (!(option->groups & groups) && option->groups != ~0U)
+            continue;
+        snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value_name ?: "");
+        if (option->letter)
+            printf("  -%c, %-22s %s\n", option->letter, usage, option->help);
+        else
+            printf("      %-22s %s\n", usage, option->help);
+    }
+}

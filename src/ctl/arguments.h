@@ -1,0 +1,54 @@
+#pragma once
+
+/* The command line after the verb. Each option is one row in arguments.c, and belongs to a group; a verb says which
+ * groups it takes. Values are checked here, so a mistake is found before anything is created. */
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+typedef enum OptionGroup {
+    OPTIONS_TASK = 1 << 0,
+    OPTIONS_COMMAND = 1 << 1,
+    OPTIONS_RUN = 1 << 2,
+    OPTIONS_EXEC = 1 << 3,
+    OPTIONS_COPY = 1 << 4,
+    OPTIONS_FILTER = 1 << 5,
+    OPTIONS_AUDIT = 1 << 6,
+    OPTIONS_JSON = 1 << 7,
+} OptionGroup;
+
+/* The strings point into argv; the lists are owned. */
+typedef struct Arguments {
+    char **operands;
+    bool help, json;
+
+    const char *profile;
+    json_t *task_options, *command_options; /* as the bus takes them; never NULL */
+    char **copy_in, **copy_out, **excludes;
+    const char *result_file;
+    bool terminal;
+
+    const char *agent, *owner;
+    char **labels;
+    bool all;
+
+    const char *since;
+    bool follow, denied;
+} Arguments;
+
+/* Options and operands may be mixed, up to "--" or to the operand with the index `command_at`, if that is not negative.
+ * Reads on after an error, and reports the first. */
+int arguments_parse(Arguments *arguments, char *const *argv, OptionGroup groups, int command_at, Error *error);
+void arguments_done(Arguments *arguments);
+void arguments_print_help(OptionGroup groups);
+
+/* Refuses what the bus cannot carry; `what` names it. */
+int argument_check_text(const char *what, const char *text, Error *error);
+/* Refuses a command that the bus or the kernel would. */
+int argument_check_command(char *const *argv, Error *error);
+/* Adds to a list in an object of options. */
+int options_append(json_t *options, const char *key, const char *value);
+
+/* A point in time as journalctl takes it, in microseconds since the epoch. */
+int timestamp_parse(const char *text, uint64_t now, uint64_t *ret, Error *error);

@@ -1,0 +1,69 @@
+#pragma once
+
+/* Calls to cordond. Options go in as JSON and answers come out as JSON, which is also what the verbs print, so a new
+ * detail or limit needs no code here. */
+
+#include <jansson.h>
+#include <systemd/sd-bus.h>
+
+#include "base/error.h"
+
+#define BUS_NAME "io.cordon1"
+#define TASK_INTERFACE "io.cordon1.Task"
+
+/* What a call gives when cordond went away under it, or is not there. */
+#define EDAEMON ECONNRESET
+
+typedef struct Task {
+    sd_bus *bus; /* borrowed */
+    char id[64], path[128];
+} Task;
+
+/* The arguments that are set are sent, in this order. */
+typedef struct Call {
+    const char *interface; /* by default the manager's or the task's */
+    const char *member;
+    const uint64_t *handle;
+    const char *text;
+    char *const *argv;
+    const json_t *options;
+    bool repeatable;  /* made again if cordond restarts */
+    uint64_t timeout; /* by default none */
+} Call;
+
+int client_connect(sd_bus **ret, Error *error);
+
+/* The answer, if it is wanted, is an array of the method's results. A descriptor in it is the caller's to close. */
+int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error);
+int task_call(const Task *task, const Call *call, json_t **ret, Error *error);
+/* The handler gives its message to client_read_reply(). */
+int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error);
+int client_read_reply(sd_bus_message *reply, json_t **ret, Error *error);
+
+/* Paces the attempts to reach a cordond that is restarting. Gives the time to wait, or 0 when it is time to give up. */
+typedef struct Retry {
+    uint64_t first, latest;
+} Retry;
+uint64_t retry_delay(Retry *retry);
+
+/* Whether a call failed because its task is no more. */
+bool task_is_gone(const Error *error);
+
+Task task_at(sd_bus *bus, const char *id, const char *path);
+/* By ID or name. */
+int task_find(sd_bus *bus, const char *name, Task *ret, Error *error);
+/* The task's properties, in the form of `status --json`. */
+int task_describe(const Task *task, json_t **ret, Error *error);
+
+/* A command or a transfer, with the pipes of its stdin, stdout and stderr. They block. */
+typedef struct Job {
+    uint64_t handle;
+    int fds[3];
+} Job;
+/* For a caller that holds signals back while a job starts. */
+#define JOB_START_TIMEOUT (2 * USEC_PER_MINUTE)
+#define JOB_NONE ((Job){.fds = {-1, -1, -1}})
+
+/* Makes a call that gives a handle, and attaches to that. */
+int job_start(const Task *task, const Call *call, Job *job, Error *error);
+void job_done(Job *job);

@@ -1,0 +1,10 @@
+#pragma once
+
+/* Runs one command in a task as if it were a local one. */
+
+#include "ctl/arguments.h"
+#include "ctl/client.h"
+
+/* Returns its exit status, once its output is delivered. `details` gets the members of Wait's, as soon as they are
+ * known, so also if something fails afterwards. */
+int command_run(const Task *task, char *const *argv, const Arguments *arguments, json_t *details, Error *error);

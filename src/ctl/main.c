@@ -1,0 +1,162 @@
+/* cordonctl, the command-line client of cordond. A verb is a row here and a function in a verb-*.c. */
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "base/text.h"
+#include "config.h"
+#include "ctl/output.h"
+#include "ctl/result.h"
+#include "ctl/verbs.h"
+
+/* As the most operands: a command begins with the last of those that are required, and its options are its own. */
+#define COMMAND SIZE_MAX
+#define MANY (SIZE_MAX - 1)
+
+typedef struct Verb {
+    const char *name, *operands; /* a name is one word or two */
+    size_t least, most;
+    OptionGroup options;
+    VerbHandler *handle;
+    const char *summary;
+} Verb;
+
+/* clang-format off */
+static const Verb verbs[] = {
+    {"run", "-- COMMAND...", 1, COMMAND, OPTIONS_TASK | OPTIONS_COMMAND | OPTIONS_RUN, verb_run,
+     "Run a command in a fresh task, then destroy it"},
+    {"start", "", 0, 0, OPTIONS_TASK | OPTIONS_JSON, verb_start, "Start a task and print its ID"},
+    {"exec", "TASK -- COMMAND...", 2, COMMAND, OPTIONS_COMMAND | OPTIONS_EXEC, verb_exec, "Run a command in a task"},
+    {"cp", "SOURCE DEST", 2, 2, OPTIONS_COPY, verb_cp, "Copy a file or a tree; one side is TASK:PATH"},
+    {"stop", "TASK...|FILTER", 0, MANY, OPTIONS_FILTER, verb_stop, "Destroy tasks, and wait until they are gone"},
+    {"freeze", "TASK...|FILTER", 0, MANY, OPTIONS_FILTER, verb_freeze, "Suspend all commands of tasks"},
+    {"thaw", "TASK...|FILTER", 0, MANY, OPTIONS_FILTER, verb_thaw, "Resume frozen tasks"},
+    {"list", "[FILTER]", 0, 0, OPTIONS_FILTER | OPTIONS_JSON, verb_list, "List the live tasks"},
+    {"status", "TASK", 1, 1, OPTIONS_JSON, verb_status, "Show the state, limits and usage of a task"},
+    {"audit", "[TASK]", 0, 1, OPTIONS_AUDIT | OPTIONS_JSON, verb_audit, "Show the audit trail of a task, or of all"},
+    {"profile list", "", 0, 0, OPTIONS_JSON, verb_profile_list, "List the profiles"},
+    {"profile show", "NAME", 1, 1, OPTIONS_JSON, verb_profile_show, "Show every setting of a profile"},
+    {"profile check", "[FILE]", 0, 1, OPTIONS_JSON, verb_profile_check, "Check a file, or all profiles, for errors"},
+    {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks"},
+    {0},
+};
+/* clang-format on */
+
+static bool is_help(const char *word) {
+    return word && (streq(word, "--help") || streq(word, "-h"));
+}
+
+static bool begins_with_word(const Verb *verb, const char *word) {
+    const char *rest = startswith(verb->name, word);
+
+    return rest && *rest == ' ';
+}
+
+/* Of all verbs, or of those that begin with a word. */
+static void print_overview(const char *group) {
+    puts("usage: cordonctl VERB [OPTION...] [ARGUMENT...]\n\nRuns untrusted commands in confined, audited tasks.\n");
+    for (const Verb *verb = verbs; verb->name; verb++)
+        if (!group || begins_with_word(verb, group))
+            printf("  %s %-*s %s\n", verb->name, 26 - (int) strlen(verb->name), verb->operands, verb->summary);
+    puts("\nTASK is an ID or a name. FILTER is --agent, --owner, --label or --all.\n"
+         "See \"cordonctl VERB --help\" for a verb's options, \"cordonctl --version\", and cordonctl(1).");
+}
+
+static void print_help(const Verb *verb) {
+    printf("usage: cordonctl %s [OPTION...]%s%s\n\n%s.\n\n", verb->name, isempty(verb->operands) ? "" : " ",
+           verb->operands, verb->summary);
+    arguments_print_help(verb->options);
+    if (verb->most == COMMAND)
+        puts(
+            "\nExit status: the command's own; 128+N after signal N; 124 after a time limit; 125 if cordon refused or\n"
+            "failed; 126 if the program is not executable; 127 if it is not found.");
+}
+
+static bool is_group(const char *word) {
+    for (const Verb *verb = verbs; verb->name; verb++)
+        if (begins_with_word(verb, word))
+            return true;
+    return false;
+}
+
+static const Verb *find_verb(const char *first, const char *second, Error *error) {
+    char name[128];
+    Spelling spelling = {.wrong = name};
+
+    snprintf(name, sizeof(name), "%s%s%s", first, second ? " " : "", second ?: "");
+    for (const Verb *verb = verbs; verb->name; verb++) {
+        if (streq(verb->name, name) && (second || !strchr(name, ' ')))
+            return verb;
+        spelling_offer(&spelling, verb->name);
+    }
+    error_format(error, ERROR_INVALID_ARGUMENT, "unknown verb \"%s\"; the nearest is \"%s\" (see \"cordonctl --help\")",
+                 name, spelling.nearest);
+    return NULL;
+}
+
+static int check_operands(const Verb *verb, char *const *operands, Error *error) {
+    if (strv_length(operands) < verb->least)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%s needs %s", verb->name, verb->operands);
+    if (strv_length(operands) > verb->most)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "%s does not expect \"%.100s\" (see \"cordonctl %s --help\")",
+                         verb->name, operands[verb->most], verb->name);
+    return 0;
+}
+
+static int run_verb(const Verb *verb, char *const *argv, Error *error) {
+    AUTO(arguments_done) Arguments arguments = {0};
+
+    int r = arguments_parse(&arguments, argv, verb->options, verb->most == COMMAND ? (int) verb->least - 1 : -1, error);
+    if (r >= 0 && arguments.help) {
+        print_help(verb);
+        return 0;
+    }
+    if (r >= 0)
+        r = check_operands(verb, arguments.operands, error);
+    if (r < 0) {
+        result_file_refuse(arguments.result_file, error);
+        return r;
+    }
+    return verb->handle(&arguments, error);
+}
+
+static int dispatch(char **argv, Error *error) {
+    if (!argv[0])
+        return error_set(error, ERROR_INVALID_ARGUMENT, "a verb is needed (see \"cordonctl --help\")");
+    if (streq(argv[0], "--version")) {
+        puts("cordonctl " CORDON_VERSION);
+        return 0;
+    }
+
+    bool grouped = is_group(argv[0]);
+    if (is_help(argv[0]) || streq(argv[0], "help") || (grouped && is_help(argv[1]))) {
+        print_overview(grouped ? argv[0] : NULL);
+        return 0;
+    }
+    if (argv[0][0] == '-')
+        return error_set(error, ERROR_INVALID_ARGUMENT,
+                         "the verb comes first, before \"%.100s\" (see \"cordonctl --help\")", argv[0]);
+
+    const Verb *verb = find_verb(argv[0], grouped ? argv[1] : NULL, error);
+    return verb ? run_verb(verb, argv + (grouped ? 2 : 1), error) : -EINVAL;
+}
+
+/* Otherwise the bus could get one of their numbers, and with it a command's output. */
+static int fill_closed_streams(Error *error) {
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return error_errno(error, errno, "cannot open /dev/null");
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    Error error;
+
+    int status = fill_closed_streams(&error) ?: dispatch(argv + (argc > 0), &error);
+    if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        status = error_errno(&error, errno, "cannot write to stdout");
+    if (status < 0)
+        say("%s", error.message);
+    return status < 0 ? EXIT_CORDON : status;
+}

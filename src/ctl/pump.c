@@ -1,0 +1,134 @@
+#include "ctl/pump.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define BACKGROUND_POLL_MSEC 200
+
+typedef struct Pump {
+    int from, to;
+    atomic_int failure;
+    char chunk[128 * KIB];
+} Pump;
+
+static struct {
+    Pump of[3];
+    int stop, drained; /* eventfds */
+    atomic_int outputs;
+    atomic_uint_fast64_t progress;
+} pumps;
+
+/* The caller may have made a descriptor non-blocking itself. */
+static int deliver(Pump *pump, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t n = write(pump->to, pump->chunk + done, size - done);
+        if (n >= 0)
+            done += (size_t) n;
+        else if (errno == EAGAIN)
+            (void) poll(&(struct pollfd){pump->to, POLLOUT}, 1, -1);
+        else if (errno != EINTR) {
+            pump->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static bool is_in_background(int fd) {
+    pid_t foreground = tcgetpgrp(fd);
+
+    return foreground > 0 && foreground != getpgrp();
+}
+
+static void *pump_input(void *userdata) {
+    Pump *pump = userdata;
+
+    for (;;) {
+        struct pollfd fds[] = {{pumps.stop, POLLIN}, {pump->to, 0}, {pump->from, POLLIN}};
+
+        if (poll(fds, ELEMENTSOF(fds), -1) < 0 && errno == EINTR)
+            continue;
+        if (fds[0].revents || fds[1].revents)
+            break;
+
+        ssize_t n = read(pump->from, pump->chunk, sizeof(pump->chunk));
+        if (n < 0 && (errno == EAGAIN || errno == EINTR))
+            continue;
+        /* With SIGTTIN blocked, a background job gets this in place of being stopped. What is typed is not for us. */
+        if (n < 0 && errno == EIO && is_in_background(pump->from)) {
+            (void) poll(fds, 2, BACKGROUND_POLL_MSEC);
+            continue;
+        }
+        /* nohup leaves a stdin that cannot be read, and a terminal that hung up has simply ended. */
+        if (n < 0 && errno != EBADF && !(errno == EIO && lseek(pump->from, 0, SEEK_CUR) < 0))
+            pump->failure = errno;
+        if (n <= 0 || deliver(pump, (size_t) n) < 0)
+            break;
+    }
+    close(pump->to);
+    return NULL;
+}
+
+static void *pump_output(void *userdata) {
+    Pump *pump = userdata;
+    ssize_t n;
+
+    while ((n = TEMP_FAILURE_RETRY(read(pump->from, pump->chunk, sizeof(pump->chunk)))) > 0 &&
+           deliver(pump, (size_t) n) >= 0)
+        pumps.progress++;
+
+    /* If our reader has left, this is how the command gets its SIGPIPE. */
+    close(pump->from);
+    if (--pumps.outputs == 0)
+        eventfd_write(pumps.drained, 1);
+    return NULL;
+}
+
+int pumps_start(Job *job, Error *error) {
+    sigset_t all, before;
+    int r = 0;
+
+    pumps.outputs = 2;
+    pumps.stop = eventfd(0, EFD_CLOEXEC);
+    pumps.drained = eventfd(0, EFD_CLOEXEC);
+    if (pumps.stop < 0 || pumps.drained < 0)
+        return error_errno(error, errno, "cannot make an eventfd");
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (int fd = 0; fd < 3 && r == 0; fd++) {
+        Pump *pump = &pumps.of[fd];
+        pthread_t thread;
+
+        pump->from = fd == STDIN_FILENO ? fd : TAKE_FD(job->fds[fd]);
+        pump->to = fd == STDIN_FILENO ? TAKE_FD(job->fds[fd]) : fd;
+        r = pthread_create(&thread, NULL, fd == STDIN_FILENO ? pump_input : pump_output, pump);
+        if (r == 0)
+            pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return r != 0 ? error_errno(error, r, "cannot start a thread") : pumps.drained;
+}
+
+void pumps_stop_input(void) {
+    eventfd_write(pumps.stop, 1);
+}
+
+uint64_t pumps_progress(void) {
+    return pumps.progress;
+}
+
+int pumps_check(Error *error) {
+    static const char *const actions[] = {"read stdin", "write to stdout", "write to stderr"};
+
+    for (size_t i = 0; i < ELEMENTSOF(pumps.of); i++)
+        if (pumps.of[i].failure != 0)
+            return error_errno(error, pumps.of[i].failure, "cannot %s", actions[i]);
+    return 0;
+}

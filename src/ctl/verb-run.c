@@ -1,0 +1,211 @@
+/* run, start and exec. Whatever can be checked is checked before a task is created. */
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/fd.h"
+#include "base/strv.h"
+#include "ctl/command.h"
+#include "ctl/output.h"
+#include "ctl/result.h"
+#include "ctl/transfer.h"
+#include "ctl/verbs.h"
+
+typedef struct CopyOut {
+    char *path;
+    Destination destination;
+} CopyOut;
+
+typedef struct Run {
+    const Arguments *arguments;
+    sd_bus *bus;
+    Task task;
+    bool owns_task;
+    CopyOut *copies;
+    size_t copy_count;
+    ResultFile result_file;
+    json_t *details;
+    bool failed;
+    Error failure; /* the first */
+} Run;
+
+static void run_done(Run *run) {
+    for (size_t i = 0; i < run->copy_count; i++) {
+        free(run->copies[i].path);
+        destination_done(&run->copies[i].destination);
+    }
+    free(run->copies);
+    result_file_done(&run->result_file);
+    json_decref(run->details);
+    sd_bus_flush_close_unref(run->bus);
+}
+
+static void run_fail(Run *run, const Error *error) {
+    say("%s", error->message);
+    if (!run->failed)
+        run->failure = *error;
+    run->failed = true;
+}
+
+static int check_copy_in(const Arguments *arguments, Error *error) {
+    if (arguments->excludes && !arguments->copy_in)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "--exclude applies to --copy-in, which was not given");
+
+    STRV_FOREACH (path, arguments->copy_in) {
+        AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            return error_errno(error, errno, "--copy-in: cannot read %s", *path);
+    }
+    return 0;
+}
+
+static int run_open_destinations(Run *run, Error *error) {
+    run->copies = calloc(strv_length(run->arguments->copy_out) + 1, sizeof(CopyOut));
+    if (!run->copies)
+        return error_oom(error);
+
+    STRV_FOREACH (pair, run->arguments->copy_out) {
+        const char *colon = strchr(*pair, ':');
+        if (!colon || colon == *pair)
+            return error_set(error, ERROR_INVALID_ARGUMENT, "--copy-out: \"%.200s\" is not of the form PATH:DEST",
+                             *pair);
+
+        CopyOut *copy = &run->copies[run->copy_count++];
+        *copy = (CopyOut){strndup(*pair, (size_t) (colon - *pair)), {.directory = -1}};
+        if (!copy->path)
+            return error_oom(error);
+        int r = argument_check_text("the path", copy->path, error)
+                    ?: destination_open(colon + 1, &copy->destination, error);
+        if (r < 0) {
+            error_prefix(error, "--copy-out");
+            return r;
+        }
+    }
+    return 0;
+}
+
+static int run_create_task(Run *run, bool bound, Error *error) {
+    const Arguments *arguments = run->arguments;
+    json_auto_t *options = json_copy(arguments->task_options), *reply = NULL;
+
+    if (!options || (bound && json_object_set_new(options, "BindToCaller", json_true()) < 0))
+        return error_oom(error);
+    int r = check_copy_in(arguments, error) ?: client_connect(&run->bus, error);
+    if (r >= 0)
+        r = manager_call(run->bus,
+                         &(Call){.member = "CreateTask", .text = arguments->profile ?: "", .options = options}, &reply,
+                         error);
+    if (r < 0)
+        return r;
+    run->task =
+        task_at(run->bus, json_string_value(json_array_get(reply, 0)), json_string_value(json_array_get(reply, 1)));
+    run->owns_task = true;
+
+    STRV_FOREACH (directory, arguments->copy_in) {
+        r = transfer_workspace(&run->task, *directory, arguments->excludes, error);
+        if (r < 0) {
+            error_prefix(error, "--copy-in");
+            return r;
+        }
+    }
+    return 0;
+}
+
+static void run_stop_task(Run *run) {
+    Error error;
+
+    if (run->owns_task && task_call(&run->task, &(Call){.member = "Stop", .repeatable = true}, NULL, &error) < 0 &&
+        !task_is_gone(&error))
+        run_fail(run, &error);
+}
+
+static void run_collect(Run *run) {
+    json_auto_t *description = NULL;
+    Error error;
+
+    for (const CopyOut *copy = run->copies; copy < run->copies + run->copy_count; copy++)
+        if (transfer_out(&run->task, copy->path, &copy->destination, NULL, &error) < 0) {
+            error_prefix(&error, "--copy-out %s", copy->path);
+            run_fail(run, &error);
+        }
+
+    /* A task that was stopped from outside has no usage to give, and its details say so. */
+    if (run->result_file.path && task_describe(&run->task, &description, &error) >= 0)
+        json_object_set(run->details, "usage", json_object_get(description, "usage"));
+}
+
+/* Everything from the command on. `prepared` is the result of what came before, and `error` its cause. */
+static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
+    int status = prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, run->details, error);
+
+    if (!isempty(member_text(run->details, "message")))
+        say("%s", member_text(run->details, "message"));
+    if (status < 0)
+        run_fail(run, error);
+    if (json_object_size(run->details) > 0)
+        run_collect(run);
+    run_stop_task(run);
+
+    /* A command that failed is the likelier cause of a file that could not be copied, so its status stands. */
+    if (status < 0 || (status == 0 && run->failed))
+        status = EXIT_CORDON;
+    int r = result_file_write(&run->result_file, run->task.id, status, run->details, run->failed ? &run->failure : NULL,
+                              error);
+    return r < 0 ? r : status;
+}
+
+static int run_begin(Run *run, char *const *argv, Error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    run->details = json_object();
+    if (!run->details)
+        return error_oom(error);
+    return result_file_open(run->arguments->result_file, &run->result_file, error)
+               ?: argument_check_command(argv, error);
+}
+
+int verb_run(const Arguments *arguments, Error *error) {
+    AUTO(run_done) Run run = {.arguments = arguments};
+
+    int r = run_begin(&run, arguments->operands, error);
+    if (r >= 0)
+        r = run_open_destinations(&run, error);
+    if (r >= 0)
+        r = run_create_task(&run, true, error);
+    return run_finish(&run, r, arguments->operands, error);
+}
+
+int verb_exec(const Arguments *arguments, Error *error) {
+    AUTO(run_done) Run run = {.arguments = arguments};
+
+    int r = run_begin(&run, arguments->operands + 1, error);
+    if (r >= 0)
+        r = client_connect(&run.bus, error);
+    if (r >= 0)
+        r = task_find(run.bus, arguments->operands[0], &run.task, error);
+    return run_finish(&run, r, arguments->operands + 1, error);
+}
+
+static int print_started(const Run *run, Error *error) {
+    json_auto_t *description = NULL;
+
+    if (run->arguments->json) {
+        int r = task_describe(&run->task, &description, error);
+        if (r < 0)
+            return r;
+        print_json(description);
+    } else
+        print_line("%s", run->task.id);
+    return fflush(stdout) != 0 ? error_errno(error, errno, "cannot write to stdout") : 0;
+}
+
+int verb_start(const Arguments *arguments, Error *error) {
+    AUTO(run_done) Run run = {.arguments = arguments};
+
+    signal(SIGPIPE, SIG_IGN);
+    int r = run_create_task(&run, false, error) ?: print_started(&run, error);
+    /* No one has learnt its ID. */
+    if (r < 0)
+        run_stop_task(&run);
+    return r;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+/* The verbs, each a row of the table in main.c. They return an exit status, or a negative errno with an Error for
+ * main() to print. */
+
+#include "ctl/arguments.h"
+
+typedef int VerbHandler(const Arguments *arguments, Error *error);
+
+VerbHandler verb_run, verb_start, verb_exec, verb_cp;
+VerbHandler verb_stop, verb_freeze, verb_thaw, verb_list, verb_status, verb_audit;
+VerbHandler verb_profile_list, verb_profile_show, verb_profile_check;
+VerbHandler verb_doctor;
