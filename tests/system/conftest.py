@@ -1,8 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
-from harness import PROFILES, Task, cordonctl, leftovers, wait_until
+from bus import Manager
+from harness import PROFILES, Task, cordonctl, host, leftovers, wait_until
 
 
 @pytest.fixture
@@ -41,6 +43,39 @@ def profile():
     yield factory
     for path in paths:
         path.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def manager():
+    return Manager()
+
+
+@pytest.fixture
+def create(manager):
+    """As start, over the bus: create(profile, **options) gives a BusTask."""
+    tasks = []
+
+    def factory(*profile, **options):
+        tasks.append(manager.create(*profile, **options))
+        return tasks[-1]
+
+    yield factory
+    for task in tasks:
+        task.stop()
+
+
+@pytest.fixture(scope="module")
+def shared(manager):
+    """As task, over the bus."""
+    task = manager.create()
+    yield task
+    task.call("Stop")
+
+
+@pytest.fixture(scope="session")
+def probe():
+    """Puts probe.c on the PATH of the host, and of the tasks that start afterwards."""
+    host("gcc", "-D_GNU_SOURCE", "-o", "/usr/local/bin/probe", Path(__file__).with_name("probe.c"))
 
 
 @pytest.fixture(scope="module", autouse=True)
