@@ -80,7 +80,7 @@ def test_a_debugger_traces_a_command(shared):
 
 
 def test_tools_that_turn_off_core_dumps_start(shared):
-    assert shared.sh("ssh-agent echo agent; echo secret | gpg --batch --store | gpg --batch -d") == "agent\nsecret\n"
+    assert shared.sh("ssh-agent echo agent; echo text | gpg --batch --store >m; gpg --batch -d m") == "agent\ntext\n"
 
 
 def test_the_hosts_alternatives_and_certificates_are_there(shared):
