@@ -19,6 +19,9 @@
     X(NOTE, "note", "640605c2e66f4e2792c7bce1704e3c7d", LOG_INFO) \
     X(OUTPUT, "output", "30c65b14390840dab2f59fc9786e61e4", LOG_INFO) \
     X(LOST, "lost", "ec8270a75d6e4449aa7723bb6747fbd3", LOG_ERR) \
+    X(HTTP, "http", "5a50e46b89744c4e8162fc0b84737647", LOG_INFO) \
+    X(SECRET, "secret", "0d3d4840ecd9467ea64d4f909e72b36e", LOG_NOTICE) \
+    X(APPROVAL, "approval", "e725a640a1bf44d389568d481873cc91", LOG_NOTICE) \
     X(DNS, "dns", "9d02d8cb8d2f4fe59cf17b0a6c19fd53", LOG_INFO) \
     X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO)
 

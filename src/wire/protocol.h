@@ -59,6 +59,13 @@ typedef enum MessageType {
     /* From the keeper to the gate. SYNC is answered after every refusal so far. EXPOSE comes from cordond. */
     MESSAGE_SYNC,
     MESSAGE_EXPOSE,
+
+    /* Between cordond and the gate, on the gate's control socket. GRANT gives a SECRET's value as DATA, or without
+     * DATA takes it away. The others have the gate's number for an approval as their ID. */
+    MESSAGE_GRANT,
+    MESSAGE_ASK,
+    MESSAGE_WITHDRAW,
+    MESSAGE_DECISION,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -181,7 +188,17 @@ typedef enum FieldType {
     X(BLOCKED, TEXTS, "blocked") \
     X(HOST_PORT, NUMBER, NULL) \
     X(ADDRESS, TEXT, NULL) \
-    X(FAMILY, NUMBER, NULL)
+    X(FAMILY, NUMBER, NULL) \
+    /* Secrets and approvals. */ \
+    X(CERTIFICATE, TEXT, NULL) \
+    X(SECRET, TEXT, NULL) \
+    X(METHOD, TEXT, NULL) \
+    X(URL, TEXT, NULL) \
+    X(HEADERS, TEXT, NULL) \
+    X(PREVIEW, TEXT, NULL) \
+    X(DIGEST, TEXT, NULL) \
+    X(APPROVED, FLAG, NULL) \
+    X(LASTING, FLAG, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
