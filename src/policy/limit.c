@@ -32,6 +32,8 @@ const LimitInfo limit_info[LIMIT_COUNT] = {
                               0, UNLIMITED},
     [LIMIT_HOLD] = {"Network", "HoldSec", "hold_usec", "hold time", QUANTITY_TIME, USEC_PER_HOUR, USEC_PER_SEC,
                     30 * USEC_PER_DAY},
+    [LIMIT_APPROVAL] = {"Network", "ApprovalTimeoutSec", "approval_timeout_usec", "approval time", QUANTITY_TIME,
+                        5 * USEC_PER_MINUTE, USEC_PER_SEC, USEC_PER_DAY},
 };
 
 Limit limit_by_key(const char *key) {

@@ -26,6 +26,7 @@ typedef enum Limit {
     LIMIT_BYTES_SENT,
     LIMIT_BYTES_RECEIVED,
     LIMIT_HOLD,
+    LIMIT_APPROVAL,
     LIMIT_COUNT,
 } Limit;
 

@@ -198,7 +198,27 @@ typedef enum FieldType {
     X(PREVIEW, TEXT, NULL) \
     X(DIGEST, TEXT, NULL) \
     X(APPROVED, FLAG, NULL) \
-    X(LASTING, FLAG, NULL)
+    X(LASTING, FLAG, NULL) \
+    X(ASK, TEXTS, NULL) \
+    X(OPTION_ASK, TEXTS, NULL) \
+    X(LOG_QUERY_STRINGS, FLAG, NULL) \
+    X(PYPI_PACKAGE, TEXTS, NULL) \
+    X(PYPI_PLACE, TEXTS, NULL) \
+    X(NPM_PACKAGE, TEXTS, NULL) \
+    X(NPM_PLACE, TEXTS, NULL) \
+    /* GRANT, a secret's name, starts a grant, and the fields below belong to the latest. */ \
+    X(GRANT, TEXTS, NULL) \
+    X(GRANT_VARIABLE, TEXTS, NULL) \
+    X(GRANT_USERNAME, TEXTS, NULL) \
+    X(GRANT_PLACEHOLDER, TEXTS, NULL) \
+    X(GRANT_CREDENTIAL, TEXTS, NULL) \
+    X(GRANT_HOST, TEXTS, NULL) \
+    X(GRANT_HEADER, TEXTS, NULL) \
+    X(GRANT_MINT, TEXTS, NULL) \
+    X(GRANT_REVOKE, TEXTS, NULL) \
+    X(GRANT_PLAINTEXT, FLAG, NULL) \
+    X(GRANT_IS_CALLERS, FLAG, NULL) \
+    X(GRANT_LIFETIME, NUMBER, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
