@@ -78,10 +78,11 @@ def probe():
     host("gcc", "-D_GNU_SOURCE", "-o", "/usr/local/bin/probe", Path(__file__).with_name("probe.c"))
 
 
-@pytest.fixture(scope="module", autouse=True)
-def nothing_is_left():
-    yield
-    wait_until(lambda: not leftovers(), leftovers)
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Nothing is left after each file. This is no fixture, which pytest 7 might end before the file's tasks."""
+    if nextitem is None or nextitem.module is not item.module:
+        wait_until(lambda: not leftovers(), leftovers)
 
 
 OUTCOMES = {}

@@ -157,11 +157,11 @@ def test_a_script_of_100_kb_runs(shared):
 
 
 def test_arguments_past_a_limit_are_refused_and_the_task_lives(shared):
-    with refused("InvalidArgument", "128K"):
+    with refused("LimitExceeded", "128K"):
         shared.exec("echo", "x" * M)
-    with refused("InvalidArgument", "1M"):
+    with refused("LimitExceeded", "1M"):
         shared.exec("echo", *["x" * (100 * K)] * 11)
-    with refused("InvalidArgument", "16384"):
+    with refused("LimitExceeded", "16384"):
         shared.exec("echo", *["x"] * 16384)
     with refused("InvalidArgument"):
         shared.exec()
@@ -238,7 +238,7 @@ def test_a_task_runs_256_commands_at_once_and_remembers_as_many(create):
     task = create(TasksMax=1000)
     oldest = task.exec("true").details["handle"]
     handles = [task.spawn("cat") for _ in range(256)]
-    with refused("LimitExceeded", "256"):
+    with refused("Busy", "256"):
         task.spawn("cat")
     assert task.call("Wait", oldest)[0] == 0
 
