@@ -51,6 +51,7 @@ subdir('src/base')
 subdir('src/wire')
 subdir('src/audit')
 subdir('src/policy')
+subdir('src/gate')
 subdir('src/tree')
 subdir('src/unit')
 

@@ -1,0 +1,186 @@
+#include "gate/gate.h"
+
+#include <signal.h>
+
+#include "base/fd.h"
+#include "gate/peer.h"
+#include "gate/timer.h"
+#include "wire/addresses.h"
+
+#define DNS_PORT 53
+#define INLET_BATCH 32
+#define INLET_RETRY_USEC (100 * USEC_PER_MSEC)
+#define FLUSH_TIMEOUT_USEC (5 * USEC_PER_SEC)
+
+static int inlet_drain(Inlet *inlet, uint64_t limit) {
+    int r = 1;
+
+    for (uint64_t i = 0; i < limit && r > 0; i++)
+        r = inlet->handler(inlet->gate, inlet->fd, inlet->userdata);
+    return r;
+}
+
+static int on_inlet_retry(sd_event_source *source, uint64_t now, void *userdata) {
+    return sd_event_source_set_enabled(((Inlet *) userdata)->source, SD_EVENT_ON);
+}
+
+static int on_inlet(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    Inlet *inlet = userdata;
+
+    /* Without descriptors or memory, the work stays in the socket, and would make the loop spin. */
+    if (inlet_drain(inlet, INLET_BATCH) < 0 &&
+        timer_set(inlet->gate->event, &inlet->retry, INLET_RETRY_USEC, on_inlet_retry, inlet) >= 0)
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    return 0;
+}
+
+int inlet_open(Inlet *inlet, Gate *gate, int fd, InletHandler *handler, void *userdata) {
+    *inlet = (Inlet){gate, fd, handler, userdata};
+
+    int r = sd_event_add_io(gate->event, &inlet->source, fd, EPOLLIN, on_inlet, inlet);
+    if (r < 0)
+        inlet_close(inlet);
+    return r;
+}
+
+void inlet_close(Inlet *inlet) {
+    inlet->source = sd_event_source_disable_unref(inlet->source);
+    inlet->retry = sd_event_source_disable_unref(inlet->retry);
+    inlet->fd = fd_close(inlet->fd);
+}
+
+Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *ret) {
+    if (names_target(&gate->names, address, port, ret))
+        return (Verdict){.reason = REASON_ALLOWED};
+    return verdict_new(REASON_ADDRESS_GUARD, "the address stands for no name that this task has looked up lately");
+}
+
+static int accept_from_task(Gate *gate, int listener, void *userdata) {
+    SocketAddress local = {0};
+    uint16_t port;
+
+    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0)
+        return errno == EAGAIN ? 0 : errno == ECONNABORTED ? 1 : -errno;
+
+    /* The socket is transparent: its own address is where the task wanted to go. */
+    if (getsockname(fd, &local.any, &(socklen_t){sizeof(local)}) < 0)
+        return 1;
+    Address address = address_from_socket(&local, &port);
+    AddressText text = address_format(&address);
+
+    /* Only without the ruleset can a task connect to the listener itself. */
+    if (streq(text.text, TASK_IPV4) || streq(text.text, TASK_IPV6))
+        return 1;
+    if (port == DNS_PORT)
+        nameserver_accept(gate, TAKE_FD(fd));
+    else
+        connection_accept(gate, TAKE_FD(fd), &address, port);
+    return 1;
+}
+
+int gate_add_listener(Gate *gate, int fd, Error *error) {
+    int family = 0, type = 0;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(int)}) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(int)}) < 0) {
+        fd_close(fd);
+        return error_errno(error, errno, "cannot identify a listener");
+    }
+    if (type == SOCK_STREAM)
+        socket_tune(fd);
+    gate->has_ipv6 |= family == AF_INET6;
+
+    InletHandler *handler = family == AF_NETLINK ? packets_receive
+                            : type == SOCK_DGRAM ? nameserver_receive
+                                                 : accept_from_task;
+    int r = inlet_open(&gate->inlets[gate->inlet_count], gate, fd, handler, NULL);
+    if (r < 0)
+        return error_errno(error, r, "cannot watch a listener");
+    gate->inlet_count++;
+    return 0;
+}
+
+/* Handles all that the task has done so far. The bound is more than a socket holds, and is for a task that goes on. */
+static void catch_up(Gate *gate) {
+    for (unsigned i = 0; i < gate->inlet_count; i++)
+        (void) inlet_drain(&gate->inlets[i], gate->limits.of[LIMIT_OPEN_CONNECTIONS] + 8192);
+    connections_catch_up(gate);
+}
+
+static int on_message(Link *link, const Message *message, void *userdata) {
+    Gate *gate = userdata;
+    Error error;
+
+    switch (message->type) {
+    case MESSAGE_SYNC:
+        catch_up(gate);
+        report_synced(&gate->reporter, message->id);
+        return 0;
+    case MESSAGE_EXPOSE:
+        expose_request(gate, message);
+        return 0;
+    case MESSAGE_REPLY:
+    case MESSAGE_ERROR:
+        expose_take_socket(gate, message->id, TAKE_FD(link_stream(link)->fds[0]));
+        return 0;
+    default:
+        error_format(&error, ERROR_FAILED, "the gate does not know this request");
+        return link_send_error(link, message->id, &error);
+    }
+}
+
+static void on_close(Link *link, int code, void *userdata) {
+    (void) sd_event_exit(((Gate *) userdata)->event, 0);
+}
+
+static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    return sd_event_exit(((Gate *) userdata)->event, 0);
+}
+
+int gate_init(Gate *gate, const Message *spec, Error *error) {
+    *gate = (Gate){.limits = limits_from_message(spec)};
+    TAILQ_INIT(&gate->connections);
+    TAILQ_INIT(&gate->dns_clients);
+    TAILQ_INIT(&gate->exposures);
+    TAILQ_INIT(&gate->visits);
+
+    int r = egress_from_message(spec, &gate->egress, error);
+    if (r < 0)
+        return r;
+    if ((r = sd_event_new(&gate->event)) < 0 ||
+        (r = sd_event_add_signal(gate->event, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, on_terminate, gate)) < 0 ||
+        (r = journal_new(JOURNAL_SOCKET, "cordon-gate", spec, gate->event, &gate->reporter.journal)) < 0 ||
+        (r = resolver_new(gate->event, &gate->resolver)) < 0 || (r = peers_prepare()) < 0)
+        return error_errno(error, r, "cannot set the gate up");
+    return 0;
+}
+
+/* sd_event_loop() would leave a loop that takes no more sources, and the last connections still need some. */
+static int serve(Gate *gate) {
+    int r = 0;
+
+    while (r >= 0 && sd_event_get_exit_code(gate->event, &(int){0}) == -ENODATA)
+        r = sd_event_run(gate->event, UINT64_MAX);
+    return MIN(r, 0);
+}
+
+int gate_run(Gate *gate, Stream keeper) {
+    int r = link_new(gate->event, keeper, on_message, on_close, gate, &gate->reporter.keeper);
+    if (r < 0)
+        return r;
+    r = serve(gate);
+
+    /* A task's last attempts may still be waiting, and are owed their records. */
+    catch_up(gate);
+    while (gate->inlet_count > 0)
+        inlet_close(&gate->inlets[--gate->inlet_count]);
+    connections_close(gate);
+    nameserver_close(gate);
+    expose_close(gate);
+
+    uint64_t lost = journal_flush(gate->reporter.journal, FLUSH_TIMEOUT_USEC);
+    if (lost > 0)
+        log_warning("%llu records were lost, because the journal did not take them", (unsigned long long) lost);
+    return r;
+}

@@ -1,0 +1,90 @@
+#pragma once
+
+/* cordon-gate: a task's only way out. It runs in the host's network as a user of its own, and holds sockets in the
+ * task's network to which all DNS and outbound TCP are steered.
+ *
+ *   nameserver.c   answers each name with a stand-in address (names.h), and asks nobody
+ *   connection.c   decides on a connection, has it inspected (inspector.h) and dialled (dial.h), and relays it
+ *   packets.c      reports what the task's ruleset rejected
+ *   expose.c       relays the other way, from the host's loopback to a port of the task
+ *   gate.c         the sockets, and the keeper's requests */
+
+#include "gate/names.h"
+#include "gate/report.h"
+#include "gate/resolver.h"
+
+typedef struct Connection Connection;
+typedef struct DnsClient DnsClient;
+typedef struct Exposure Exposure;
+typedef struct Visit Visit;
+typedef struct Gate Gate;
+
+/* Handles one connection, query or packet that waits on a socket. Returns 1, 0 if none did, or a negative errno. */
+typedef int InletHandler(Gate *gate, int fd, void *userdata);
+
+/* A socket on which work arrives. */
+typedef struct Inlet {
+    Gate *gate;
+    int fd;
+    InletHandler *handler;
+    void *userdata;
+    sd_event_source *source, *retry;
+} Inlet;
+
+struct Gate {
+    sd_event *event;
+    Egress egress;
+    Limits limits;
+    Reporter reporter;
+    Resolver *resolver;
+    Names names;
+    Inlet inlets[MESSAGE_FDS_MAX];
+    unsigned inlet_count;
+    bool has_ipv6;
+
+    TAILQ_HEAD(, Connection) connections;
+    uint64_t used[LIMIT_COUNT]; /* of the network's limits */
+    bool was_crowded;
+    unsigned refusing;
+
+    TAILQ_HEAD(, DnsClient) dns_clients;
+    unsigned dns_client_count;
+    uint32_t packets_dropped;
+
+    TAILQ_HEAD(, Exposure) exposures;
+    TAILQ_HEAD(, Visit) visits;
+    unsigned exposure_count, visit_count;
+    uint64_t last_request;
+};
+
+/* gate.c */
+int gate_init(Gate *gate, const Message *spec, Error *error);
+/* Takes over one of cordon-setup's Listeners. */
+int gate_add_listener(Gate *gate, int fd, Error *error);
+/* Takes over the keeper's stream, and serves until that ends or SIGTERM comes. */
+int gate_run(Gate *gate, Stream keeper);
+/* What a destination in the task's network stands for. The Verdict refuses a stand-in address that has no name. */
+Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *ret);
+/* Takes over the socket, also on failure. */
+int inlet_open(Inlet *inlet, Gate *gate, int fd, InletHandler *handler, void *userdata);
+void inlet_close(Inlet *inlet);
+
+/* connection.c */
+void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port);
+/* Checks what has arrived on each connection. */
+void connections_catch_up(Gate *gate);
+void connections_close(Gate *gate);
+
+/* nameserver.c */
+InletHandler nameserver_receive;
+void nameserver_accept(Gate *gate, int fd);
+void nameserver_close(Gate *gate);
+
+/* packets.c */
+InletHandler packets_receive;
+
+/* expose.c */
+void expose_request(Gate *gate, const Message *request);
+/* The keeper's answer to MESSAGE_SOCKET. Takes over the socket, which is -1 after an error. */
+void expose_take_socket(Gate *gate, uint64_t id, int fd);
+void expose_close(Gate *gate);

@@ -1,0 +1,53 @@
+#pragma once
+
+/* What the gate tells the journal and the keeper. A task decides how much there is to tell, so each kind has an
+ * allowance of its own: a flood of one kind cannot crowd out another, and what is left out is counted exactly. */
+
+#include "audit/journal.h"
+#include "policy/egress.h"
+#include "wire/link.h"
+
+/* A zeroed Allowance is full. */
+typedef struct Allowance {
+    uint64_t spent_until;
+} Allowance;
+
+typedef struct Reporter {
+    Journal *journal;
+    Link *keeper;
+    Allowance lookups, connections, refusals, packets, notices, alarms;
+    uint64_t omitted; /* refusals that the keeper has not heard of */
+    bool limit_reported[LIMIT_COUNT];
+} Reporter;
+
+/* A connection or a packet. */
+typedef struct Attempt {
+    const char *protocol;
+    bool is_packet, has_ech;
+    const Target *target;
+    Address address; /* if it is known */
+    const Verdict *verdict;
+} Attempt;
+
+typedef struct Traffic {
+    const char *result;  /* open, closed, reset or unreachable */
+    const char *failure; /* why it is unreachable */
+    uint64_t sent, received, wall_usec;
+} Traffic;
+
+typedef struct Sentence {
+    char text[1024];
+} Sentence;
+
+Sentence sentence_blocked(const Attempt *attempt);
+
+/* The name is any bytes. The address is what was answered, or NULL. */
+void report_lookup(Reporter *reporter, const char *name, size_t size, const char *type, const Address *address,
+                   const Verdict *verdict);
+void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic *traffic);
+/* Call it before the task can see the refusal. */
+void report_refusal(Reporter *reporter, const Attempt *attempt, bool is_alarm);
+/* Records the first time that a limit is reached, and gives the refusal. */
+Verdict report_limit(Reporter *reporter, const Limits *limits, Limit limit);
+/* Answers the keeper's MESSAGE_SYNC. */
+void report_synced(Reporter *reporter, uint64_t id);
