@@ -6,13 +6,14 @@
 
 #include <malloc.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/fd.h"
+#include "base/timer.h"
 #include "gate/dial.h"
 #include "gate/gate.h"
 #include "gate/inspector.h"
 #include "gate/peer.h"
-#include "gate/timer.h"
 
 /* Past that, refused connections are reset without an explanation. */
 #define REFUSING_MAX 512

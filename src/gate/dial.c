@@ -2,10 +2,11 @@
 
 #include <http_parser.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/fd.h"
+#include "base/timer.h"
 #include "gate/race.h"
-#include "gate/timer.h"
 
 #define DIAL_TIMEOUT_USEC (30 * USEC_PER_SEC)
 

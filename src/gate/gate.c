@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "base/fd.h"
+#include "base/timer.h"
 #include "gate/peer.h"
-#include "gate/timer.h"
 #include "wire/addresses.h"
 
 #define DNS_PORT 53

@@ -1,8 +1,8 @@
 #include "gate/race.h"
 
 #include "base/fd.h"
+#include "base/timer.h"
 #include "gate/peer.h"
-#include "gate/timer.h"
 
 #define STAGGER_USEC (250 * USEC_PER_MSEC)
 /* A further attempt takes the place of the newest, so that on a slow path the first ones still get their time. */

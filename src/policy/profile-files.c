@@ -21,6 +21,15 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(*(char *const *) a, *(char *const *) b);
 }
 
+/* As in systemd, the suffix counts: 10-a-b.conf comes before 10-a.conf. */
+static int compare_file_names(const void *a, const void *b) {
+    char first[NAME_MAX + 1], second[NAME_MAX + 1];
+
+    snprintf(first, sizeof(first), "%s.conf", *(char *const *) a);
+    snprintf(second, sizeof(second), "%s.conf", *(char *const *) b);
+    return strcmp(first, second);
+}
+
 static int add_stems(const char *path, DIR *directory, char ***stems, Error *error) {
     for (struct dirent *entry; (entry = readdir(directory));) {
         char *suffix = strrchr(entry->d_name, '.');
@@ -56,7 +65,7 @@ static int list_stems(const char *const *directories, const char *below, char **
             return r;
     }
     if (stems)
-        qsort(stems, strv_length(stems), sizeof(char *), compare_names);
+        qsort(stems, strv_length(stems), sizeof(char *), isempty(below) ? compare_names : compare_file_names);
     *ret = TAKE_PTR(stems);
     return 0;
 }
