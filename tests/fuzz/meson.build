@@ -2,12 +2,16 @@
 fuzzers = {
     'base64': [base_dep],
     'conf': [base_dep],
+    'dns': [inspect_dep],
     'filter': [policy_dep],
+    'http': [inspect_dep],
     'message': [policy_dep],
     'profile': [policy_dep],
     'quantity': [base_dep],
+    'rule': [policy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
+    'tls': [inspect_dep],
 }
 foreach name, dependencies : fuzzers
     executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), dependencies: dependencies, link_args: '-fsanitize=fuzzer')

@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""The comparisons of tools/bench, which runs this in the guest. A new one is a function with @comparison."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, ".")
+from harness import Task, cordonctl, host, wait_until  # noqa: E402
+from internet import ECHO, ROOT, SERVER, Internet  # noqa: E402
+
+ROUNDS = 5
+DOWNLOAD_SIZE = 256 << 20
+COMPARISONS = {}
+
+
+def comparison(function):
+    COMPARISONS[function.__name__.replace("_", "-")] = function
+    return function
+
+
+@contextlib.contextmanager
+def started(*options):
+    task = Task(*options)
+    try:
+        yield task
+    finally:
+        cordonctl("stop", task.id)
+
+
+def gate_memory(task):
+    """Its private pages that are not a clean copy of a file, in KiB."""
+    pid = host("systemctl", "show", "--value", "-p", "MainPID", f"cordon-gate-{task.id}.service").stdout.strip()
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Private_Dirty:")[1].split()[0])
+
+
+@comparison
+def download():
+    with open(ROOT / "bulk", "wb") as file:
+        file.truncate(DOWNLOAD_SIZE)
+    curl = ["curl", "-sSf", "-o", "/dev/null", "-w", "%{speed_download}"]
+    relayed = "http://127.0.0.1:8099"
+
+    with started("--allow", "ok.test") as task, \
+            subprocess.Popen(["socat", "TCP-LISTEN:8099,bind=127.0.0.1,reuseaddr,fork", f"TCP:{SERVER}:80"]) as relay:
+        try:
+            wait_until(lambda: host(*curl, f"{relayed}/hello", check=False).returncode == 0)
+            rounds = [(task.exec(*curl, "http://ok.test/bulk"), host(*curl, f"{relayed}/bulk")) for _ in range(ROUNDS)]
+        finally:
+            relay.terminate()
+    gate, socat = (statistics.median(float(run.stdout) for run in runs) / (1 << 20) for runs in zip(*rounds))
+    return f"gate {gate:.0f} MiB/s, socat {socat:.0f} MiB/s: {gate / socat:.2f}x (medians of {ROUNDS})"
+
+
+@comparison
+def connections():
+    with started("--allow", f"ok.test:{ECHO}") as task:
+        return task.exec("python3", "-c", f"""if True:
+            import socket, time
+            address, began = (socket.gethostbyname("ok.test"), {ECHO}), time.monotonic()
+            sockets = [socket.create_connection(address) for _ in range(1000)]
+            for s in sockets: s.send(b"!")
+            answered = sum(s.recv(1) == b"!" for s in sockets)
+            print(answered, "of 1000 open at once and answered, in %.1f s" % (time.monotonic() - began), end="")
+            """).stdout
+
+
+@comparison
+def idle_gate():
+    with started("--profile", "agent", "--allow", "ok.test") as task:
+        fresh = gate_memory(task)
+        task.exec("curl", "-sSf", "-o", "/dev/null", "http://ok.test/large")
+        return f"{fresh} KiB private at first, {gate_memory(task)} KiB after a download"
+
+
+def main():
+    names = sys.argv[1:] or list(COMPARISONS)
+    if unknown := set(names) - set(COMPARISONS):
+        sys.exit(f"unknown comparison {min(unknown)}: use {', '.join(COMPARISONS)}")
+    with contextlib.closing(Internet()):
+        for name in names:
+            print(f"{name:12} {COMPARISONS[name]()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

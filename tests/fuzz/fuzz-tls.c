@@ -1,0 +1,5 @@
+#include "inspect.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    return fuzz_inspector(443, data, size);
+}
