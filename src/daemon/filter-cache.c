@@ -20,7 +20,8 @@ static int compile(const Profile *profile, Draft *programs, Error *error) {
     if ((r = filter_compile(task_seccomp, profile->system_calls, profile->address_families, programs, FIELD_TASK_FILTER,
                             error)) < 0 ||
         (r = filter_compile(command_seccomp, NULL, NULL, programs, FIELD_COMMAND_FILTER, error)) < 0 ||
-        (r = filter_compile(keeper_seccomp, NULL, NULL, programs, FIELD_KEEPER_FILTER, error)) < 0)
+        (r = filter_compile(keeper_seccomp, NULL, NULL, programs, FIELD_KEEPER_FILTER, error)) < 0 ||
+        (r = filter_compile(gate_seccomp, NULL, NULL, programs, FIELD_GATE_FILTER, error)) < 0)
         return r;
     return programs->buffer.failed ? error_oom(error) : 0;
 }

@@ -66,6 +66,7 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_METHOD_WITH_NAMES("ListTasks", "", "", "a(ssssso)", "tasks\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_SIGNAL_WITH_NAMES("TaskNew", "so", "id\0task\0", 0),
     SD_BUS_SIGNAL_WITH_NAMES("TaskRemoved", "sos", "id\0task\0result\0", 0),
+    SD_BUS_SIGNAL_WITH_NAMES("EgressDenied", "ssqs", "id\0host\0port\0rule\0", 0),
     SD_BUS_PROPERTY("Version", "s", get_version, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_VTABLE_END,
 };

@@ -32,6 +32,7 @@
     X("Remove", REMOVE, "sa{sv}", "path\0options\0", "", "", OPTIONS_REMOVE, (FIELD_PATH), (0)) \
     X("Import", IMPORT, "sa{sv}", "path\0options\0", "t", "handle\0", 0, (FIELD_PATH), (FIELD_HANDLE)) \
     X("Export", EXPORT, "sa{sv}", "path\0options\0", "t", "handle\0", OPTIONS_EXPORT, (FIELD_PATH), (FIELD_HANDLE)) \
+    X("Expose", EXPOSE, "qa{sv}", "port\0options\0", "s", "address\0", OPTIONS_EXPOSE, (FIELD_PORT), (FIELD_ADDRESS)) \
     X("Annotate", ANNOTATE, "sa{ss}", "text\0fields\0", "", "", 0, (FIELD_MESSAGE, FIELD_NOTE), (0)) \
     X("Freeze", FREEZE, "", "", "", "", 0, (0), (0)) \
     X("Thaw", THAW, "", "", "", "", 0, (0), (0))

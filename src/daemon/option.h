@@ -40,6 +40,7 @@ typedef enum OptionGroup {
     OPTIONS_STAT = 1 << 9,
     OPTIONS_REMOVE = 1 << 10,
     OPTIONS_EXPORT = 1 << 11,
+    OPTIONS_EXPOSE = 1 << 12,
 } OptionGroup;
 
 /* Adds an option of a task's methods to a request. -ENOENT, and no Error, if none of the groups has it. */

@@ -5,6 +5,7 @@
 
 #include "base/strv.h"
 #include "daemon/task.h"
+#include "policy/egress.h"
 #include "policy/name.h"
 
 typedef struct Order {
@@ -85,7 +86,7 @@ static int apply_value(Order *order, const Option *option, const char *value, Er
 }
 
 static bool is_list(const char *name) {
-    return streq(name, "Labels") || streq(name, "Environment");
+    return streq(name, "Labels") || streq(name, "Environment") || streq(name, "Allow") || streq(name, "Deny");
 }
 
 static int on_option(const Option *option, void *userdata, Error *error) {
@@ -185,6 +186,7 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_texts(&spec, FIELD_ENVIRONMENT, profile->environment);
     draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
     limits_to_draft(&profile->limits, &spec);
+    egress_to_draft(profile, &spec);
 
     /* Tasks take turns at the processors, or all would crowd onto the first. */
     draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);

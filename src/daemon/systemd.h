@@ -1,6 +1,6 @@
 #pragma once
 
-/* A task as a transient service. */
+/* A task and its gate as transient services. */
 
 #include <systemd/sd-bus.h>
 
@@ -8,8 +8,8 @@
 
 #define START_PATIENCE_USEC (2 * USEC_PER_MINUTE)
 
-/* `startup` becomes the unit's UNIT_FD_STARTUP. The handler gets systemd's answer. */
-int systemd_start_task(sd_bus *bus, const Spec *spec, int startup, sd_bus_message_handler_t handler, void *userdata,
-                       sd_bus_slot **ret_slot);
+/* `startup` becomes the task's UNIT_FD_STARTUP, and `gate` the gate's stdin. The handler gets systemd's answer. */
+int systemd_start_task(sd_bus *bus, const Spec *spec, int startup, int gate, sd_bus_message_handler_t handler,
+                       void *userdata, sd_bus_slot **ret_slot);
 /* Does not wait, and a unit that is gone is no error. */
 void systemd_stop_task(sd_bus *bus, const char *id);

@@ -109,8 +109,13 @@ static void remove_task(Task *task) {
     task_free(task);
 }
 
+static bool is_missing(Name path) {
+    return access(path.text, F_OK) < 0 && errno == ENOENT;
+}
+
 void task_check_gone(Task *task) {
-    if (task->phase == PHASE_LEAVING && access(layout_runtime(task->spec.id, "").text, F_OK) < 0 && errno == ENOENT)
+    if (task->phase == PHASE_LEAVING && is_missing(layout_runtime(task->spec.id, NULL)) &&
+        is_missing(layout_gate_runtime(task->spec.id)))
         remove_task(task);
 }
 
@@ -152,12 +157,13 @@ static int on_stop_overdue(sd_event_source *source, uint64_t now, void *userdata
     return 0;
 }
 
-/* Without a sender, because its creator has gone. */
-static void send_stop(Task *task, const char *sender) {
-    Draft draft = draft_new(MESSAGE_STOP, ID_STOP);
+/* Without a call, because its creator has gone. */
+static void send_stop(Task *task, const Pending *stop) {
+    const char *sender = stop ? sd_bus_message_get_sender(stop->call) : NULL;
+    Draft draft = draft_new(MESSAGE_STOP, stop ? stop->id : ID_STOP);
 
     draft_text(&draft, FIELD_BOUND_TO, sender);
-    draft_number(&draft, FIELD_CLOSE, !sender);
+    draft_number(&draft, FIELD_CLOSE, !stop);
     if (link_send(task->keeper, &draft) < 0 ||
         (!task->timer && timer_set(task->manager->event, &task->timer, STOP_PATIENCE_USEC, on_stop_overdue, task) < 0))
         systemd_stop_task(task->manager->bus, task->spec.id);
@@ -168,7 +174,7 @@ int task_stop(Task *task, sd_bus_message *call, Error *error) {
 
     int r = pending_new(task, NULL, call, &pending, error);
     if (r >= 0 && task->phase == PHASE_CONNECTED)
-        send_stop(task, sd_bus_message_get_sender(call) ?: "");
+        send_stop(task, pending);
     return r;
 }
 
@@ -223,8 +229,17 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
     Task *task = userdata;
     Pending *pending;
 
-    if (message->type == MESSAGE_STATE)
+    if (message->type == MESSAGE_STATE) {
         refresh(task);
+        /* Its hold is over. */
+        if (task->abandoned && task->phase == PHASE_CONNECTED && task->ledger.state == TASK_RUNNING)
+            send_stop(task, NULL);
+    }
+    if (message->type == MESSAGE_DENIED)
+        (void) sd_bus_emit_signal(task->manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "EgressDenied", "ssqs",
+                                  task->spec.id, message_text(message, FIELD_HOST) ?: "",
+                                  (uint16_t) message_number(message, FIELD_PORT, 0),
+                                  message_text(message, FIELD_RULE) ?: "");
     if (message->type != MESSAGE_REPLY && message->type != MESSAGE_ERROR)
         return 0;
 
@@ -234,11 +249,15 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
         on_claimed(task);
     }
     TAILQ_FOREACH (pending, &task->pending, link)
-        if (pending->id == message->id && pending->method) {
-            method_reply(pending->method, message, link_stream(link)->fds, pending->call);
-            pending_free(task, pending);
+        if (pending->id == message->id)
             break;
-        }
+    if (message->type == MESSAGE_ERROR && (pending ? !pending->method : message->id == ID_STOP))
+        task->timer = sd_event_source_disable_unref(task->timer);
+    /* A Stop() that the keeper accepted is answered when the task is gone. */
+    if (pending && (pending->method || message->type == MESSAGE_ERROR)) {
+        method_reply(pending->method, message, link_stream(link)->fds, pending->call);
+        pending_free(task, pending);
+    }
     return 0;
 }
 
@@ -305,18 +324,24 @@ static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdat
 
 static int launch(Task *task) {
     Manager *manager = task->manager;
+    AUTO(draft_done) Draft handover = draft_new(MESSAGE_READY, 0);
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
-
+    AUTO_CLOSE int gates = pair[0], to_gate = pair[1];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
     AUTO_CLOSE int theirs = pair[1];
+
     int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, false), on_startup_message, on_link_close, task,
                      &task->startup);
     if (r >= 0)
+        r = link_send_fds(task->startup, &handover, &to_gate, 1);
+    if (r >= 0)
         r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
     if (r >= 0)
-        r = systemd_start_task(manager->bus, &task->spec, theirs, on_unit_started, task, &task->systemd_call);
+        r = systemd_start_task(manager->bus, &task->spec, theirs, gates, on_unit_started, task, &task->systemd_call);
     if (r < 0)
         return r;
 

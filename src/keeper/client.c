@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "keeper/call.h"
+#include "keeper/gate.h"
 #include "keeper/request.h"
 
 #define FLUSH_PATIENCE_USEC (5 * USEC_PER_SEC)
@@ -15,6 +16,7 @@ static void client_free(Client *client) {
         TAILQ_FOREACH_SAFE (call, &job->calls, link)
             if (call->client == client)
                 call_free(call);
+    gate_forget_client(client);
     TAILQ_REMOVE(&client->keeper->clients, client, entry);
     link_free(client->link);
     free(client);
@@ -83,12 +85,15 @@ int clients_listen(Keeper *keeper) {
     return sd_event_add_io(keeper->event, NULL, KEEPER_FD_LISTENER, EPOLLIN, on_connection, keeper);
 }
 
-void clients_broadcast(Keeper *keeper, Draft *draft) {
+void clients_broadcast(Keeper *keeper, Draft *draft, bool droppable) {
     Client *client;
 
     TAILQ_FOREACH (client, &keeper->clients, entry) {
         Draft copy = {0};
 
+        /* A flood of refusals must leave room for answers. The journal has them all. */
+        if (droppable && link_stream(client->link)->out.size > STREAM_BACKLOG_MAX / 4)
+            continue;
         buffer_append(&copy.buffer, buffer_data(&draft->buffer), draft->buffer.failed ? 0 : draft->buffer.size);
         (void) link_send(client->link, &copy);
     }

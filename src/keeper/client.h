@@ -12,7 +12,7 @@ struct Client {
 
 int clients_listen(Keeper *keeper);
 /* Frees the Draft's contents. */
-void clients_broadcast(Keeper *keeper, Draft *draft);
+void clients_broadcast(Keeper *keeper, Draft *draft, bool droppable);
 /* Sends what is queued, within a bound, and frees them. */
 void clients_close(Keeper *keeper);
 

@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "base/timer.h"
 #include "keeper/call.h"
+#include "keeper/gate.h"
 #include "keeper/group.h"
 #include "keeper/outcome.h"
 #include "keeper/watch.h"
@@ -12,9 +13,10 @@
 #define BUFFERED_MAX (64 * MIB)
 /* A command can stop the process of a file call, and its caller should not wait for ever. */
 #define FILE_CALL_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
-/* A killed command is not done until its group is dead, unless something is stuck in the kernel. */
+/* A command that has exited is done when the gate has caught up and, if we killed it, all its group is dead. Either
+ * could be stuck. */
 #define DEATH_POLL_USEC (2 * USEC_PER_MSEC)
-#define DEATH_PATIENCE_USEC (2 * USEC_PER_SEC)
+#define SETTLE_PATIENCE_USEC (2 * USEC_PER_SEC)
 
 Job *job_find(const Keeper *keeper, uint64_t handle) {
     Job *job;
@@ -34,6 +36,7 @@ void job_free(Job *job) {
         channel_done(&job->channels[i]);
     sd_event_source_disable_unref(job->timer);
     TAILQ_REMOVE(&job->keeper->jobs, job, link);
+    strv_free(job->blocked);
     free(job->path);
     free(job->caller);
     free(job);
@@ -231,16 +234,23 @@ static void finish(Job *job) {
     keeper_update(keeper);
 }
 
-static int await_death(sd_event_source *source, uint64_t now, void *userdata) {
+static int settle(sd_event_source *source, uint64_t now, void *userdata) {
     Job *job = userdata;
 
-    if (job->killed && job->group && !group_is_empty(job->group) && now - job->exited_at < DEATH_PATIENCE_USEC) {
+    bool dying = job->killed && job->group && !group_is_empty(job->group);
+    if (dying)
         group_kill(job->group);
-        if (timer_set(job->keeper->event, &job->timer, DEATH_POLL_USEC, await_death, job) >= 0)
-            return 0;
-    }
-    finish(job);
+    if ((!dying && !job->syncing) || now > job->exited_at + SETTLE_PATIENCE_USEC ||
+        timer_set(job->keeper->event, &job->timer, dying ? DEATH_POLL_USEC : SETTLE_PATIENCE_USEC, settle, job) < 0)
+        finish(job);
     return 0;
+}
+
+void job_resume(Job *job) {
+    if (!job || !job->syncing || job->done)
+        return;
+    job->syncing = false;
+    (void) settle(NULL, now_usec(CLOCK_MONOTONIC), job);
 }
 
 static int receive_exit(Job *job, const Message *message) {
@@ -257,7 +267,8 @@ static int receive_exit(Job *job, const Message *message) {
     watch_check(job->keeper, job);
     job->exited = true;
     job->exited_at = now_usec(CLOCK_MONOTONIC);
-    return await_death(NULL, job->exited_at, job);
+    job->syncing = job->operation == OPERATION_COMMAND && gate_sync(job->keeper, job->handle);
+    return settle(NULL, job->exited_at, job);
 }
 
 int job_receive(Job *job, const Message *message) {

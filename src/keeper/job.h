@@ -6,6 +6,9 @@
 #include "keeper/channel.h"
 #include "wire/job.h"
 
+/* The different refusals that a command's details list. */
+#define BLOCKED_MAX 32
+
 typedef struct Call Call;
 
 struct Job {
@@ -21,11 +24,14 @@ struct Job {
     sd_event_source *timer;
     uint64_t timeout, started, exited_at;
 
-    bool killed; /* by us */
-    bool exited; /* says init */
-    bool done;   /* and all that follows is known */
+    bool killed;  /* by us */
+    bool exited;  /* says init */
+    bool syncing; /* the gate may still have refusals for it */
+    bool done;    /* and all that follows is known */
     int status, signal;
     Breach breach;
+    char **blocked;
+    uint64_t blocked_omitted;
     bool failed;
     Error error;
     uint64_t wall_usec, cpu_usec, memory_peak;
@@ -43,6 +49,8 @@ bool job_is_active(const Job *job);
 void job_kill(Job *job, const Breach *breach);
 /* Takes a message from init. An error means that init has broken the protocol. */
 int job_receive(Job *job, const Message *message);
+/* The gate has nothing more for it. Takes NULL. */
+void job_resume(Job *job);
 /* For when init will say no more. */
 void job_abandon(Job *job);
 /* Moves whatever data can move, and answers the calls that can be answered. */

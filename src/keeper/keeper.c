@@ -23,7 +23,7 @@ static void set_state(Keeper *keeper, TaskState state) {
     keeper_save(keeper);
 
     Draft draft = draft_new(MESSAGE_STATE, 0);
-    clients_broadcast(keeper, &draft);
+    clients_broadcast(keeper, &draft, false);
 }
 
 static void end_by_limit(Keeper *keeper, Limit limit, TaskResult result) {
@@ -47,15 +47,23 @@ static int on_idle(sd_event_source *source, uint64_t now, void *userdata) {
     return 0;
 }
 
+static int start_clock(Keeper *keeper, Error *error) {
+    uint64_t limit = keeper->limits.of[LIMIT_RUNTIME];
+    uint64_t used = limit == UNLIMITED ? 0 : now_usec(CLOCK_MONOTONIC) - keeper->ledger.started_monotonic;
+
+    int r = timer_set(keeper->event, &keeper->deadline, limit - MIN(used, limit), on_deadline, keeper);
+    return r < 0 ? error_errno(error, r, "cannot start the task's clock") : 0;
+}
+
 int keeper_claim(Keeper *keeper, Error *error) {
     if (!keeper->ready || keeper->ledger.state != TASK_STARTING)
         return error_set(error, ERROR_TASK_ENDED, "the task is not waiting to be claimed");
 
-    int r = timer_set(keeper->event, &keeper->deadline, keeper->limits.of[LIMIT_RUNTIME], on_deadline, keeper);
-    if (r < 0)
-        return error_errno(error, r, "cannot start the task's clock");
-    keeper->ledger.started = now_usec(CLOCK_REALTIME);
     keeper->ledger.started_monotonic = now_usec(CLOCK_MONOTONIC);
+    int r = start_clock(keeper, error);
+    if (r < 0)
+        return r;
+    keeper->ledger.started = now_usec(CLOCK_REALTIME);
     keeper->startup = link_free(keeper->startup);
     set_state(keeper, TASK_RUNNING);
     return 0;
@@ -72,24 +80,59 @@ int keeper_check_open(const Keeper *keeper, bool for_command, Error *error) {
     return 0;
 }
 
-int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error) {
-    TaskState state = frozen ? TASK_FROZEN : TASK_RUNNING;
+static int set_frozen(Keeper *keeper, bool frozen, Record *record, Error *error) {
+    int r = file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.freeze", "%d", frozen);
+    if (r < 0) {
+        record_done(record);
+        return error_errno(error, r, "cannot %s the task", frozen ? "freeze" : "thaw");
+    }
+    journal_write(keeper->journal, record);
+    set_state(keeper, frozen ? TASK_FROZEN : TASK_RUNNING);
+    return 0;
+}
 
+int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error) {
     if (keeper->ledger.state != TASK_RUNNING && keeper->ledger.state != TASK_FROZEN)
         return keeper_check_open(keeper, true, error);
-    if (keeper->ledger.state == state)
+    if (frozen == (keeper->ledger.state == TASK_FROZEN))
         return 0;
 
-    int r = file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.freeze", "%d", frozen);
-    if (r < 0)
-        return error_errno(error, r, "cannot %s the task", frozen ? "freeze" : "thaw");
+    if (keeper->ledger.held) {
+        int r = start_clock(keeper, error);
+        if (r < 0)
+            return r;
+        keeper->ledger.held = false;
+    }
 
     Record record =
         record_new(frozen ? AUDIT_FREEZE : AUDIT_THAW, "The task was %s by %s.", frozen ? "frozen" : "thawed", caller);
     record_text(&record, "CORDON_CALLER", caller);
-    journal_write(keeper->journal, &record);
-    set_state(keeper, state);
+    return set_frozen(keeper, frozen, &record, error);
+}
+
+static int on_hold_over(sd_event_source *source, uint64_t now, void *userdata) {
+    keeper_end(userdata, RESULT_DENIED);
     return 0;
+}
+
+void keeper_alarm(Keeper *keeper, bool hold, const char *cause) {
+    uint64_t duration = keeper->limits.of[LIMIT_HOLD];
+    Error error;
+
+    if (keeper->ledger.held || keeper->ledger.state == TASK_ENDED)
+        return;
+
+    if (hold && timer_set(keeper->event, &keeper->deadline, duration, on_hold_over, keeper) >= 0) {
+        Record record = record_new(AUDIT_FREEZE, "The task is frozen, and held for %s, because the gate %s.",
+                                   quantity_format(QUANTITY_TIME, duration).text, cause);
+
+        record.priority = LOG_WARNING;
+        record_text(&record, "CORDON_RULE", "OnDenied=freeze");
+        keeper->ledger.held = true;
+        if (set_frozen(keeper, true, &record, &error) >= 0)
+            return;
+    }
+    keeper_end(keeper, RESULT_DENIED);
 }
 
 static int on_grace_over(sd_event_source *source, uint64_t now, void *userdata) {
@@ -121,7 +164,10 @@ static int on_collection_over(sd_event_source *source, uint64_t now, void *userd
 void keeper_end(Keeper *keeper, TaskResult result) {
     bool first = keeper->ledger.state != TASK_ENDED;
 
+    if (keeper->ledger.held && (result == RESULT_FINISHED || result == RESULT_ABANDONED))
+        return;
     if (first) {
+        keeper->ledger.held = false;
         keeper->ledger.result = result;
         set_state(keeper, TASK_ENDED);
         keeper->idle = sd_event_source_disable_unref(keeper->idle);

@@ -13,6 +13,7 @@
 #include "wire/link.h"
 
 typedef struct Client Client;
+typedef struct Expose Expose;
 typedef struct Job Job;
 typedef struct Group Group;
 
@@ -31,11 +32,12 @@ typedef struct Keeper {
     Ledger ledger;
     Journal *journal;
     char **environment;
-    Link *init, *startup;
+    Link *init, *gate, *startup;
     TAILQ_HEAD(, Client) clients;
     TAILQ_HEAD(, Job) jobs; /* oldest first */
     TAILQ_HEAD(, Group) groups;
-    uint64_t last_handle, output_logged;
+    TAILQ_HEAD(, Expose) exposes; /* that the gate has yet to answer */
+    uint64_t last_handle, last_expose, output_logged;
     size_t call_count;
     bool ready, closing;
     sd_event_source *deadline, *idle;
@@ -45,6 +47,9 @@ typedef struct Keeper {
 /* Starts the task's clocks: someone now knows of it. */
 int keeper_claim(Keeper *keeper, Error *error);
 int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error);
+/* Stops the task over a blocked connection, or freezes it and holds it for HoldSec=, whatever its deadline and its
+ * creator do. */
+void keeper_alarm(Keeper *keeper, bool hold, const char *cause);
 /* Only the first result counts. */
 void keeper_end(Keeper *keeper, TaskResult result);
 /* Ends it with RESULT_FAILED, or before it was ready RESULT_SETUP_FAILED. */

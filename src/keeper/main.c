@@ -8,6 +8,7 @@
 
 #include "base/strv.h"
 #include "keeper/client.h"
+#include "keeper/gate.h"
 #include "keeper/job.h"
 #include "wire/confine.h"
 
@@ -112,7 +113,7 @@ static int start(Keeper *keeper) {
                       keeper, &keeper->startup)) < 0 ||
         (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
                       on_init_close, keeper, &keeper->init)) < 0 ||
-        (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
+        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
 }
@@ -122,6 +123,7 @@ static void finish(Keeper *keeper) {
 
     (void) syscall(SYS_pidfd_send_signal, KEEPER_FD_INIT_PROCESS, SIGKILL, NULL, 0);
     keeper->init = link_free(keeper->init);
+    gate_disconnect(keeper);
     TAILQ_FOREACH_SAFE (job, &keeper->jobs, link)
         job_abandon(job);
     clients_close(keeper);
@@ -136,6 +138,7 @@ int main(void) {
     static Keeper keeper;
 
     TAILQ_INIT(&keeper.clients);
+    TAILQ_INIT(&keeper.exposes);
     TAILQ_INIT(&keeper.jobs);
     TAILQ_INIT(&keeper.groups);
 

@@ -166,6 +166,9 @@ void outcome_describe(const Job *job, Draft *draft) {
     draft_text(draft, FIELD_TASK, job->keeper->spec.id);
     draft_number(draft, FIELD_HANDLE, job->handle);
     draft_number(draft, FIELD_STATUS, job->done ? (uint64_t) job->status : UINT64_MAX);
+    draft_texts(draft, FIELD_BLOCKED, job->blocked);
+    if (job->blocked_omitted > 0)
+        draft_number(draft, FIELD_OMITTED, job->blocked_omitted);
     if (!job->done)
         return;
 

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "keeper/call.h"
+#include "keeper/gate.h"
 
 typedef struct Request {
     Keeper *keeper;
@@ -39,7 +40,17 @@ static int handle_stop(const Request *request, Error *error) {
     if (result == RESULT_STOPPED && creator && sender && streq(creator, sender))
         result = RESULT_FINISHED;
     keeper_end(request->keeper, result);
+    if (request->keeper->ledger.held)
+        return error_set(error, ERROR_TASK_FROZEN,
+                         "task %s is held because of a blocked connection; another caller can stop or thaw it",
+                         request->keeper->spec.id);
     return reply(request);
+}
+
+static int handle_expose(const Request *request, Error *error) {
+    int r = keeper_check_open(request->keeper, request->keeper->ledger.state == TASK_ENDED, error);
+
+    return r < 0 ? r : gate_expose(request->client, request->message, error);
 }
 
 static int handle_freeze(const Request *request, Error *error) {
@@ -160,6 +171,7 @@ static const struct {
     [MESSAGE_FREEZE] = {handle_freeze},
     [MESSAGE_THAW] = {handle_freeze},
     [MESSAGE_ANNOTATE] = {handle_annotate},
+    [MESSAGE_EXPOSE] = {handle_expose},
     [MESSAGE_EXEC] = {handle_run, .waits = true, .operation = OPERATION_COMMAND},
     [MESSAGE_SPAWN] = {handle_spawn, .operation = OPERATION_COMMAND},
     [MESSAGE_ATTACH] = {handle_attach, .names_job = true},

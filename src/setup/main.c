@@ -15,8 +15,8 @@
 
 #include "base/fd.h"
 #include "setup/cgroups.h"
+#include "setup/gate.h"
 #include "setup/mounts.h"
-#include "setup/network.h"
 #include "setup/root.h"
 #include "setup/scratch.h"
 #include "unit/layout.h"
@@ -31,6 +31,7 @@ typedef struct Setup {
     Limits limits;
     Name cgroup;
     User user;
+    uid_t gate_uid;
     Ledger ledger;
     int keeper_fds[KEEPER_FD_COUNT];
 } Setup;
@@ -50,7 +51,7 @@ static int listen_for_control(const char *id) {
  * so that cordond can open what is in it without trusting that user. */
 static int take_runtime_directory(Setup *setup, Error *error) {
     AUTO(draft_done) Draft identity = spec_identity(&setup->spec.message);
-    Name path = layout_runtime(setup->spec.id, "");
+    Name path = layout_runtime(setup->spec.id, NULL);
     int *fds = setup->keeper_fds, r;
     struct stat status;
 
@@ -75,24 +76,26 @@ static int take_runtime_directory(Setup *setup, Error *error) {
 static int build(Setup *setup, Error *error) {
     const char *id = setup->spec.id, *cgroup = setup->cgroup.text;
     const Limits *limits = &setup->limits;
+    AUTO(stream_done) Stream gate = stream_new(-1, 0, false);
     Listeners listeners = {0};
     dev_t device = 0;
     int r;
 
-    if ((r = privilege_limit(limits, error)) < 0 || (r = take_runtime_directory(setup, error)) < 0 ||
-        (r = cgroups_build(cgroup, limits, setup->user, error)) < 0 ||
-        (r = network_build(limits, &listeners, error)) < 0)
+    if ((r = gate_open(&gate, error)) < 0 || (r = privilege_limit(limits, error)) < 0 ||
+        (r = take_runtime_directory(setup, error)) < 0 || (r = cgroups_build(cgroup, limits, setup->user, error)) < 0 ||
+        (r = network_build(limits, &listeners, error)) < 0 ||
+        (r = gate_equip(&gate, &setup->spec.message, &listeners, error)) < 0)
         return r;
-    for (unsigned i = 0; i < listeners.count; i++)
-        fd_close(listeners.fds[i]);
 
-    if ((r = root_open_stage(layout_runtime(id, "").text, error)) < 0 ||
+    if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 ||
         (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
         (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
         (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
-        (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0)
+        (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
+        (r = gate_await(&gate, &setup->gate_uid, error)) < 0)
         return r;
+    setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
     setup->ledger.scratch_device = device;
     return 0;
 }
@@ -104,7 +107,7 @@ static int record_start(Setup *setup, Error *error) {
     int r = journal_new(JOURNAL_SOCKET, "cordon-setup", &setup->spec.message, NULL, &journal);
     if (r < 0)
         return error_errno(error, r, "cannot write to the journal");
-    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid);
+    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate_uid);
     if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
         return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
 

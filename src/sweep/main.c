@@ -36,9 +36,17 @@ static void remove_orphans(void) {
     STRV_FOREACH (name, names) {
         const char *id = startswith(*name, MAPPING_PREFIX);
 
-        if (id && task_id_is_valid(id) && access(layout_runtime(id, "").text, F_OK) < 0 && errno == ENOENT)
+        if (id && task_id_is_valid(id) && access(layout_runtime(id, NULL).text, F_OK) < 0 && errno == ENOENT)
             (void) mapping_remove(*name, true);
     }
+}
+
+/* The gate follows the keeper out by itself. Its last records belong before the stop record. */
+static void await_gate(const char *id) {
+    uint64_t deadline = now_usec(CLOCK_MONOTONIC) + PATIENCE_USEC;
+
+    while (access(layout_gate_runtime(id).text, F_OK) == 0 && now_usec(CLOCK_MONOTONIC) < deadline)
+        (void) poll(NULL, 0, 5);
 }
 
 /* For a task whose keeper did not get to say how it ended. */
@@ -70,6 +78,7 @@ int main(void) {
         return EXIT_FAILURE;
     }
 
+    await_gate(spec.id);
     r = journal_new(JOURNAL_SOCKET, "cordon-sweep", &spec.message, NULL, &journal);
     if (r >= 0) {
         Ledger ledger = ledger_read(spec.id);
@@ -77,7 +86,7 @@ int main(void) {
         if (ledger.result == RESULT_NONE)
             take_result_from_systemd(&ledger);
         if (!ledger.start_recorded)
-            lifecycle_record_start(journal, &spec.message, 0);
+            lifecycle_record_start(journal, &spec.message, 0, 0);
         journal_count_lost(journal, ledger.records_lost);
         (void) journal_flush(journal, PATIENCE_USEC / 2);
         lifecycle_record_stop(journal, &spec.message, &ledger);

@@ -21,6 +21,10 @@ Name layout_unit(const char *id) {
     return name_format("cordon-task-%s.service", id);
 }
 
+Name layout_gate_unit(const char *id) {
+    return name_format("cordon-gate-%s.service", id);
+}
+
 Name layout_slice(const Message *spec) {
     return name_format("cordon-%" PRIu64 ".slice", message_number(spec, FIELD_OWNER_UID, 0));
 }
@@ -35,7 +39,11 @@ Name layout_cgroup(const Message *spec) {
 }
 
 Name layout_runtime(const char *id, const char *file) {
-    return name_format(CORDON_RUNTIME_DIR "/%s/%s", id, file);
+    return name_format(CORDON_RUNTIME_DIR "/%s%s%s", id, file ? "/" : "", file ?: "");
+}
+
+Name layout_gate_runtime(const char *id) {
+    return name_format(CORDON_RUNTIME_DIR "/%s.gate", id);
 }
 
 static int spec_parse(Spec *spec) {

@@ -10,12 +10,15 @@ typedef struct Name {
 } Name;
 
 Name layout_unit(const char *id);
+Name layout_gate_unit(const char *id);
 Name layout_slice(const Message *spec);
 Name layout_mapping(const char *id);
 /* The unit's cgroup, below CGROUP_MOUNT. */
 Name layout_cgroup(const Message *spec);
-/* A file in the task's runtime directory, or with "" the directory. */
+/* A file in the task's runtime directory, or with NULL the directory. */
 Name layout_runtime(const char *id, const char *file);
+/* The gate's runtime directory is empty. It is there for as long as the gate's unit is. */
+Name layout_gate_runtime(const char *id);
 
 #define MAPPING_PREFIX "cordon-scratch-"
 
@@ -44,6 +47,7 @@ enum {
     KEEPER_FD_CGROUP,
     KEEPER_FD_LEDGER,
     KEEPER_FD_SCRATCH, /* an empty directory on scratch, to ask how full it is */
+    KEEPER_FD_GATE,
     KEEPER_FD_COUNT,
 };
 

@@ -25,7 +25,8 @@ typedef enum TaskState {
     X(TIMEOUT, "timeout", "reached its time limit") \
     X(IDLE, "idle", "reached its idle time limit") \
     X(KILLED, "killed", "was killed") \
-    X(FAILED, "failed", "failed")
+    X(FAILED, "failed", "failed") \
+    X(DENIED, "denied", "was stopped because of a blocked connection")
 
 typedef enum TaskResult {
 #define X(result, name, phrase) RESULT_##result,
@@ -46,6 +47,7 @@ typedef struct Ledger {
     uint64_t started, started_monotonic;
     uint64_t commands, scratch_device, scratch_used, records_lost;
     char cause[512]; /* of a failure */
+    uint64_t held;   /* it is frozen by an alarm */
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

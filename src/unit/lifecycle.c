@@ -9,7 +9,7 @@ static const char *title(const Message *spec) {
     return message_text(spec, FIELD_NAME) ?: message_text(spec, FIELD_TASK);
 }
 
-void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper) {
+void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, uid_t gate) {
     Limits limits = limits_from_message(spec);
     Record record = record_new(AUDIT_START, "Task %s starts for %s in profile %s, with %s of memory and %s of disk.",
                                title(spec), message_text(spec, FIELD_OWNER), message_text(spec, FIELD_PROFILE),
@@ -21,6 +21,8 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper)
     record_text(&record, "CORDON_IMAGE", message_text(spec, FIELD_IMAGE));
     if (keeper != 0)
         record_number(&record, "CORDON_KEEPER_UID", keeper);
+    if (gate != 0)
+        record_number(&record, "CORDON_GATE_UID", gate);
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
         record_keyed_number(&record, limit_info[limit].name, limits.of[limit]);
     journal_write(journal, &record);

@@ -8,5 +8,5 @@
 #include "unit/ledger.h"
 
 /* A UID of 0 is left out. */
-void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper);
+void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, uid_t gate);
 void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *ledger);

@@ -1,0 +1,13 @@
+#pragma once
+
+/* Setup's part in starting the gate, which systemd is starting beside it. */
+
+#include "setup/network.h"
+#include "wire/stream.h"
+
+/* Takes the socket to the gate from cordond. */
+int gate_open(Stream *ret, Error *error);
+/* Sends it the policy and the listeners, and closes those: a copy here would turn a dead gate's refusals into hangs. */
+int gate_equip(Stream *gate, const Message *spec, Listeners *listeners, Error *error);
+/* Waits until it has confined itself. */
+int gate_await(Stream *gate, uid_t *ret_uid, Error *error);
