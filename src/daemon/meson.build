@@ -10,6 +10,7 @@ executable('cordond',
     'reply.c',
     'systemd.c',
     'task-bus.c',
+    'task-launch.c',
     'task.c',
     dependencies: unit_dep,
     install: true, install_dir: libexecdir)

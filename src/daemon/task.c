@@ -10,7 +10,6 @@
 #include "base/timer.h"
 #include "daemon/caller.h"
 #include "daemon/systemd.h"
-#include "policy/limit.h"
 
 /* A keeper that has not obeyed by then is left to systemd. */
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
@@ -92,7 +91,7 @@ static void refresh(Task *task) {
                                               NULL);
 }
 
-static void remove_task(Task *task) {
+void task_remove(Task *task) {
     Manager *manager = task->manager;
     const Pending *pending;
 
@@ -116,10 +115,10 @@ static bool is_missing(Name path) {
 void task_check_gone(Task *task) {
     if (task->phase == PHASE_LEAVING && is_missing(layout_runtime(task->spec.id, NULL)) &&
         is_missing(layout_gate_runtime(task->spec.id)))
-        remove_task(task);
+        task_remove(task);
 }
 
-PRINTF(2, 3) static void note_failure(Task *task, const char *format, ...) {
+void task_note_failure(Task *task, const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
@@ -128,8 +127,7 @@ PRINTF(2, 3) static void note_failure(Task *task, const char *format, ...) {
     va_end(arguments);
 }
 
-/* There is no keeper to talk to any more. This may free the task. */
-static void leave(Task *task) {
+void task_leave(Task *task) {
     Manager *manager = task->manager;
     Error error;
 
@@ -145,7 +143,7 @@ static void leave(Task *task) {
             (void) caller_refuse(pending->call, &error);
             pending_free(task, pending);
         }
-    note_failure(task, "its unit ended; see journalctl -u %s", layout_unit(task->spec.id).text);
+    task_note_failure(task, "its unit ended; see journalctl -u %s", layout_unit(task->spec.id).text);
     task_check_gone(task);
     manager_dispatch(manager);
 }
@@ -261,7 +259,7 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
     return 0;
 }
 
-static void on_link_close(Link *link, int code, void *userdata) {
+void task_on_link_close(Link *link, int code, void *userdata) {
     Task *task = userdata;
 
     if (code != -ECONNRESET)
@@ -269,7 +267,7 @@ static void on_link_close(Link *link, int code, void *userdata) {
     /* A keeper that closes because it has ended says so first. */
     if (code != -ECONNRESET || (link == task->keeper && task->ledger.state != TASK_ENDED))
         systemd_stop_task(task->manager->bus, task->spec.id);
-    leave(task);
+    task_leave(task);
 }
 
 static int connect_keeper(Task *task) {
@@ -280,91 +278,14 @@ static int connect_keeper(Task *task) {
     if (fd < 0 || connect(fd, (struct sockaddr *) &address, sizeof(address)) < 0)
         return -errno;
     return link_new(task->manager->event, stream_new(TAKE_FD(fd), MESSAGE_SIZE_MAX, true), on_keeper_message,
-                    on_link_close, task, &task->keeper);
+                    task_on_link_close, task, &task->keeper);
 }
 
-/* Setup, or the keeper that it became, says how it went. This socket closes when systemd forgets the unit. */
-static int on_startup_message(Link *link, const Message *message, void *userdata) {
-    Task *task = userdata;
-
-    if (message->type == MESSAGE_ERROR)
-        note_failure(task, "%s", message_text(message, FIELD_MESSAGE) ?: "no cause was given");
-    if (message->type != MESSAGE_READY || task->keeper)
-        return 0;
-
+int task_claim(Task *task) {
     AUTO(draft_done) Draft claim = draft_new(MESSAGE_CLAIM, ID_CLAIM);
+
     int r = connect_keeper(task);
-    if (r >= 0)
-        r = link_send(task->keeper, &claim);
-    if (r < 0)
-        note_failure(task, "cannot reach its keeper: %s", strerror(-r));
-    return r;
-}
-
-static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
-    const sd_bus_error *refusal = sd_bus_message_get_error(reply);
-    Task *task = userdata;
-
-    task->systemd_call = sd_bus_slot_unref(task->systemd_call);
-    if (refusal && task->phase == PHASE_STARTING) {
-        note_failure(task, "systemd refused its unit: %s", refusal->message ?: refusal->name);
-        leave(task);
-    }
-    return 0;
-}
-
-static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdata) {
-    Task *task = userdata;
-
-    note_failure(task, "it was not ready after %s", quantity_format(QUANTITY_TIME, START_PATIENCE_USEC).text);
-    systemd_stop_task(task->manager->bus, task->spec.id);
-    leave(task);
-    return 0;
-}
-
-static int launch(Task *task) {
-    Manager *manager = task->manager;
-    AUTO(draft_done) Draft handover = draft_new(MESSAGE_READY, 0);
-    int pair[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return -errno;
-    AUTO_CLOSE int gates = pair[0], to_gate = pair[1];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return -errno;
-    AUTO_CLOSE int theirs = pair[1];
-
-    int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, false), on_startup_message, on_link_close, task,
-                     &task->startup);
-    if (r >= 0)
-        r = link_send_fds(task->startup, &handover, &to_gate, 1);
-    if (r >= 0)
-        r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
-    if (r >= 0)
-        r = systemd_start_task(manager->bus, &task->spec, theirs, gates, on_unit_started, task, &task->systemd_call);
-    if (r < 0)
-        return r;
-
-    Draft draft = spec_identity(&task->spec.message);
-    AUTO(spec_done) Spec other = {0};
-    if (spec_from_draft(&draft, &other) >= 0) {
-        Spec whole = task->spec;
-
-        task->spec = other;
-        other = whole;
-    }
-    return 0;
-}
-
-int task_launch(Task *task) {
-    task->phase = PHASE_STARTING;
-
-    int r = task->abandoned ? -ECANCELED : launch(task);
-    if (r < 0) {
-        note_failure(task, "%s", strerror(-r));
-        remove_task(task);
-    }
-    return r;
+    return r < 0 ? r : link_send(task->keeper, &claim);
 }
 
 static int on_creator_gone(sd_bus_track *track, void *userdata) {

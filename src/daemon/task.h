@@ -58,6 +58,16 @@ int task_launch(Task *task);
 /* Frees it, and tells everyone, if nothing of it is left. */
 void task_check_gone(Task *task);
 
+/* For task-launch.c. */
+int task_claim(Task *task);
+/* The first cause is the one that the creator hears. */
+void task_note_failure(Task *task, const char *format, ...) PRINTF(2, 3);
+/* There is no keeper to talk to any more. This may free the task. */
+void task_leave(Task *task);
+LinkCloseHandler task_on_link_close;
+/* Tells everyone that it is gone, and frees it. */
+void task_remove(Task *task);
+
 /* Sends a request to the keeper, whose answer will answer the call. */
 int task_forward(Task *task, const Method *method, Draft *request, sd_bus_message *call, Error *error);
 /* The call is answered when the task is gone. */

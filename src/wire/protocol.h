@@ -177,7 +177,7 @@ typedef enum FieldType {
     X(PORT, NUMBER, NULL) \
     X(RULE, TEXT, NULL) \
     X(ALARM, FLAG, NULL) \
-    X(OMITTED, NUMBER, NULL) \
+    X(OMITTED, NUMBER, "blocked_omitted") \
     X(BLOCKED, TEXTS, "blocked") \
     X(HOST_PORT, NUMBER, NULL) \
     X(ADDRESS, TEXT, NULL) \

@@ -1,0 +1,90 @@
+/* From the queue to a keeper that is ready to be claimed. */
+
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/quantity.h"
+#include "base/timer.h"
+#include "daemon/systemd.h"
+#include "daemon/task.h"
+
+/* Setup, or the keeper that it became, says how it went. This socket closes when systemd forgets the unit. */
+static int on_startup_message(Link *link, const Message *message, void *userdata) {
+    Task *task = userdata;
+
+    if (message->type == MESSAGE_ERROR)
+        task_note_failure(task, "%s", message_text(message, FIELD_MESSAGE) ?: "no cause was given");
+    if (message->type != MESSAGE_READY || task->keeper)
+        return 0;
+
+    int r = task_claim(task);
+    if (r < 0)
+        task_note_failure(task, "cannot reach its keeper: %s", strerror(-r));
+    return r;
+}
+
+static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
+    const sd_bus_error *refusal = sd_bus_message_get_error(reply);
+    Task *task = userdata;
+
+    task->systemd_call = sd_bus_slot_unref(task->systemd_call);
+    if (refusal && task->phase == PHASE_STARTING) {
+        task_note_failure(task, "systemd refused its unit: %s", refusal->message ?: refusal->name);
+        task_leave(task);
+    }
+    return 0;
+}
+
+static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Task *task = userdata;
+
+    task_note_failure(task, "it was not ready after %s", quantity_format(QUANTITY_TIME, START_PATIENCE_USEC).text);
+    systemd_stop_task(task->manager->bus, task->spec.id);
+    task_leave(task);
+    return 0;
+}
+
+static int launch(Task *task) {
+    Manager *manager = task->manager;
+    AUTO(draft_done) Draft handover = draft_new(MESSAGE_READY, 0);
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    AUTO_CLOSE int gates = pair[0], to_gate = pair[1];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    AUTO_CLOSE int theirs = pair[1];
+
+    int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, false), on_startup_message, task_on_link_close, task,
+                     &task->startup);
+    if (r >= 0)
+        r = link_send_fds(task->startup, &handover, &to_gate, 1);
+    if (r >= 0)
+        r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
+    if (r >= 0)
+        r = systemd_start_task(manager->bus, &task->spec, theirs, gates, on_unit_started, task, &task->systemd_call);
+    if (r < 0)
+        return r;
+
+    Draft draft = spec_identity(&task->spec.message);
+    AUTO(spec_done) Spec other = {0};
+    if (spec_from_draft(&draft, &other) >= 0) {
+        Spec whole = task->spec;
+
+        task->spec = other;
+        other = whole;
+    }
+    return 0;
+}
+
+int task_launch(Task *task) {
+    task->phase = PHASE_STARTING;
+
+    int r = task->abandoned ? -ECANCELED : launch(task);
+    if (r < 0) {
+        task_note_failure(task, "%s", strerror(-r));
+        task_remove(task);
+    }
+    return r;
+}
