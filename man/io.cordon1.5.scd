@@ -52,6 +52,10 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 *TaskNew*(s _id_, o _task_), *TaskRemoved*(s _id_, o _task_, s _result_)
 	Signals. The second comes when nothing of the task is left.
 
+*EgressDenied*(s _id_, s _host_, q _port_, s _rule_)
+	A signal for each connection or packet that a task's gate refused. A flood is
+	thinned to 10 a second; the journal counts them all.
+
 *Version* (s)
 	A property.
 
@@ -72,6 +76,10 @@ ceiling; *Isolation* and *Image*; and:
 
 *Environment*
 	A list of _NAME_=_VALUE_, added to the profile's.
+
+*Allow*, *Deny*
+	Lists of network rules, added to the profile's. The profile's rules or its
+	ceiling must cover each *Allow*.
 
 *BindToCaller*
 	Destroy the task when the caller leaves the bus. When its time is up, such a
@@ -180,6 +188,12 @@ limit; 126 if the program is not executable; 127 if it is not found.
 |  task_result
 :  s
 :  if the task has ended, why
+|  blocked
+:  as
+:  a sentence for each of the first 32 different refusals in the task while it ran
+|  blocked_omitted
+:  t
+:  how many more there were
 |  truncated, dropped_bytes
 :  b, t
 :  output went over its bound, and by how much
@@ -233,12 +247,18 @@ Paths are resolved inside the task, as its user; a relative one is under
 	up to 64K. Each of up to 32 fields, with a key of letters, digits and "\_" and
 	a value of up to 64K, appears as *CORDON_NOTE\_*_KEY_.
 
+*Expose*(q _port_, a{sv} _options_) → s _address_
+	Makes a port on the task's loopback reachable at an address on the host's, such
+	as "127.0.0.1:41234", until the task ends. *HostPort* chooses that port, from
+	1024 up. Every user of the host can connect to it.
+
 *Freeze*(), *Thaw*()
 	Suspend and resume every command. A frozen task takes no new commands and is
 	never idle, but its other clocks run on.
 
 *Stop*()
-	Kills everything, and returns when nothing of the task is left.
+	Kills everything, and returns when nothing of the task is left. A task that
+	*OnDenied=freeze* holds refuses this to the caller that it is bound to.
 
 ## Properties
 
@@ -254,13 +274,14 @@ Paths are resolved inside the task, as its user; a relative one is under
 *Result* (s)
 	Empty until the task has ended; then finished (its creator was done with it),
 	stopped, abandoned (its creator went away), timeout, idle, killed (its keeper
-	was) or failed. In the journal also setup-failed.
+	was), denied (by *OnDenied=*) or failed. In the journal also setup-failed.
 
 *Limits* (a{st})
 	memory_max, cpu_quota (percent), tasks_max, limit_nofile, scratch_size,
 	io_read_bandwidth_max, io_write_bandwidth_max, io_read_iops_max,
-	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max and
-	collect_usec. 2^64-1 means none.
+	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max,
+	collect_usec, connections_max, open_connections_max, bytes_sent_max,
+	bytes_received_max and hold_usec. 2^64-1 means none.
 
 *Usage* (a{st})
 	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,

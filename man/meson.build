@@ -1,5 +1,6 @@
 scdoc = find_program('scdoc')
 foreach page : [
+    'cordon-profile.5',
     'io.cordon1.5',
 ]
     custom_target(page, input: page + '.scd', output: page, command: scdoc, feed: true, capture: true,

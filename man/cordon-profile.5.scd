@@ -1,0 +1,185 @@
+cordon-profile(5)
+
+# NAME
+
+cordon-profile - what a cordon task may have and do
+
+# SYNOPSIS
+
+/etc/cordon/profiles/_NAME_.conf++
+/usr/lib/cordon/profiles/_NAME_.conf++
+/etc/cordon/profiles/_NAME_.conf.d/\*.conf++
+/usr/lib/cordon/profiles/_NAME_.conf.d/\*.conf
+
+# DESCRIPTION
+
+Every task runs in a profile. A file under /etc replaces the one of the same name
+under /usr/lib, and a link to /dev/null masks it. Drop-ins are then applied in the
+order of their file names. A new or changed profile holds from the next task on;
+nothing needs reloading.
+
+The syntax is that of *systemd.syntax*(7), in UTF-8, up to 1M a file. A byte order
+mark, CRLF and spaces around any part change nothing. Sections and keys are
+case-sensitive. A missing key takes the default below. An unknown key or a bad
+value is an error that gives the file, the line and the nearest valid spelling,
+and only that profile is refused. *cordonctl profile check* finds such errors, and
+*cordonctl profile show* prints what is in force.
+
+This is format 1. Later versions of cordon add keys, and read every profile that
+this one reads with the same meaning.
+
+A _size_ is in bytes, or has K, M, G or T, each 1024 times the last: 512M, 1.5G. A
+_time_ is in seconds, or has us, ms, s, min, h, d or w: 90s, 1h 30min. Where a limit
+may be lifted, write *infinity*. An empty value restores a limit's default, and
+empties a list.
+
+# [TASK]
+
+*Description=*
+	One line, for *cordonctl profile list*.
+
+*MemoryMax=*_size_
+	1G by default, 8M at least. It covers all commands together, their page cache
+	and /dev/shm, which may take half. Nothing goes to swap. At the limit, the
+	command with the largest process is killed, with all that it started.
+
+*CPUQuota=*_percent_
+	100% by default, which is one processor. Commands run on that many processors,
+	rounded up, so *nproc* gives the right answer.
+
+*TasksMax=*_count_
+	Processes and threads, 256 by default. At the limit a fork fails, and if the
+	task is still more than half full a moment later, the command that has the most
+	is killed, with all that it started.
+
+*LimitNOFILE=*_count_
+	Open descriptors in each process: 4096 by default, from 16 to 524288.
+
+*ScratchSize=*_size_
+	The encrypted disk under /workspace, the home directory, /tmp and /var/tmp: 2G
+	by default, 8M at least, with one inode for each 8K. It is reserved in
+	/var/lib/cordon/scratch when the task starts, and must leave 256M free there.
+	When it is full, writes fail. The command that wrote the most has a second to
+	exit or make room, and is then killed.
+
+*IOReadBandwidthMax=*_size_, *IOWriteBandwidthMax=*_size_
+	Bytes a second from and to that disk: 1G and 512M by default. May be infinity.
+
+*IOReadIOPSMax=*_count_, *IOWriteIOPSMax=*_count_
+	Operations a second on it: 100000 by default. May be infinity.
+
+*RuntimeMaxSec=*_time_
+	The task's life by the wall clock: 1h by default. May be infinity.
+
+*IdleTimeoutSec=*_time_
+	Ends a task that has had no command running and no call for this long: 15min by
+	default. Background processes do not count as running, and reading a property is
+	not a call. May be infinity.
+
+*CommandsMax=*_count_
+	Commands started through the API: 10000 by default. May be infinity.
+
+*CollectSec=*_time_
+	After a time limit has ended the task of *cordonctl run*, or another that is
+	bound to its caller, how long that caller may still copy files out: 5min by
+	default.
+
+*Environment=*
+	_NAME_=_VALUE_ words. Quotes keep spaces, and \\n, \\t and \\\\ are escapes; nothing
+	else is expanded. Without it, commands get only PATH, HOME, USER, LOGNAME, LANG
+	and, on a terminal, TERM. The task can read all of it: put no secret here.
+
+*LogOutput=*_yes|no_
+	Also write what commands print to the journal, a record a line, up to 32M for
+	the task. No by default.
+
+*SystemCallAllow=*
+	System calls to allow beyond the shipped list, by name, or these sets:
+	*@user-namespaces* (with mount and chroot, for nested sandboxes), *@io-uring*,
+	*@bpf*, *@perf*, *@userfaultfd*, *@keyring*, *@terminal-injection* and
+	*@socket-protocols* (netlink other than route; SCTP, MPTCP and the like). Each
+	opens more of the host's kernel to hostile code, and *@io-uring* also gets round
+	the limit on socket families. Not an option.
+
+*AddressFamilyAllow=*
+	Socket families beyond AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK: AF_ALG,
+	AF_CAN, AF_PACKET, AF_RDS, AF_TIPC, AF_VSOCK or AF_XDP. AF_VSOCK is not confined
+	by a network namespace. Not an option.
+
+*Isolation=*, *Image=*, *WarmPool=*
+	Each has one value so far: *native*, *host* and *0*.
+
+# [CEILING]
+
+A caller's options may lower any limit. They may raise one only as far as the same
+key in this section says. *Allow=* here covers the network rules that a caller may
+add. This binds root too.
+
+# [NETWORK]
+
+A _rule_ is a name (example.org), every name below one (\*.example.org, which does
+not match example.org), an address or range (192.0.2.0/24, [2001:db8::/32]:22), or
+\* for any of them; then optionally :_PORT_, :_FIRST_-_LAST_ or :\*. International
+names are converted to punycode. A list holds up to 4096 items, separated by
+spaces. Its key can be repeated, and an empty value resets it.
+
+*Allow=*
+	Rules for where the task may connect by TCP. Without a port, 80 and 443. By
+	default nowhere. In [Ceiling], what a caller's *Allow* option may add.
+
+*Deny=*
+	Rules that beat *Allow=*. Without a port, every port. A range also applies to
+	what a name resolves to. A caller's *Deny* option adds to it.
+
+*AllowPrivate=*
+	Ranges that an allowed host may be in though they are not public, or are this
+	machine's. A cloud metadata address opens only when it is listed by itself.
+
+*RestrictAddresses=*
+	If set, the only ranges that any connection may go to.
+
+*OnDenied=*
+	What a blocked attempt does besides being recorded: *log* (nothing; the
+	default), *freeze* or *stop* the task.
+
+*ExpectDenied=*
+	Rules for blocked attempts that *OnDenied=* ignores. Without a port, every port.
+
+*HoldSec=*
+	How long a task that *OnDenied=freeze* froze is kept, with its files readable,
+	whatever its own deadline. 1h by default, 30d at most. Not an option.
+
+*UpstreamProxy=*
+	An HTTP proxy, as http://_HOST_:_PORT_, through which every connection is made
+	with CONNECT.
+
+*ConnectionsMax=*, *OpenConnectionsMax=*
+	Allowed connections in the task's life (1000000) and at once (2048, at most
+	32768).
+
+*BytesSentMax=*, *BytesReceivedMax=*
+	Over all connections: 16G and 256G by default.
+
+# EXAMPLE
+
+/etc/cordon/profiles/ci.conf:
+
+```
+[Task]
+Description=Builds that fetch from our own mirror
+MemoryMax=4G
+CPUQuota=400%
+ScratchSize=10G
+Environment=CI=true
+
+[Ceiling]
+MemoryMax=16G
+
+[Network]
+Allow=mirror.example.org git.example.org:22
+AllowPrivate=10.20.0.0/16
+```
+
+# SEE ALSO
+
+*cordonctl*(1), *io.cordon1*(5)
