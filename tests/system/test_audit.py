@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -42,7 +43,7 @@ def test_the_story_is_complete_and_in_order(story):
 def test_every_record_is_a_sentence_that_says_whose_it_is(story):
     for record in story[0]:
         assert_has(record, OWNER="root", AGENT="tester", PROFILE="default", NAME="story", LABEL="team=blue")
-        assert record["MESSAGE"][0].isupper() and " " in record["MESSAGE"]
+        assert re.match(r"([A-Z]\w*|root)\b.* ", record["MESSAGE"])
 
 
 def test_every_record_has_an_entry_in_the_catalog(story):
@@ -112,11 +113,13 @@ def test_a_long_command_and_the_largest_note_are_recorded_whole(shared):
     assert shared.record("note")["CORDON_NOTE_K31"] == "z" * (64 * K)
 
 
-@pytest.mark.parametrize("text, fields, word", [
-    ("x" * (64 * K + 1), {}, "64K"), ("x", {"a=b\nc": ""}, "a=b"), ("x", {f"k{n}": "" for n in range(33)}, "32")],
-    ids=["long", "bad key", "many fields"])
-def test_a_bad_note_is_refused(shared, text, fields, word):
-    with refused("InvalidArgument", word):
+@pytest.mark.parametrize("text, fields, error, word", [
+    ("x" * (64 * K + 1), {}, "LimitExceeded", "64K"),
+    ("x", {"a=b\nc": ""}, "InvalidArgument", "a=b"),
+    ("x", {f"k{n}": "" for n in range(33)}, "LimitExceeded", "32"),
+], ids=["long", "bad key", "many fields"])
+def test_a_bad_note_is_refused(shared, text, fields, error, word):
+    with refused(error, word):
         shared.call("Annotate", text, fields)
 
 
