@@ -271,6 +271,10 @@ Paths are resolved inside the task, as its user; a relative one is under
 *State* (s)
 	running, frozen or ended. Changes are signalled.
 
+*Held* (b)
+	It was frozen by *OnDenied=freeze*, and is kept for *HoldSec=* unless it is thawed
+	or stopped.
+
 *Result* (s)
 	Empty until the task has ended; then finished (its creator was done with it),
 	stopped, abandoned (its creator went away), timeout, idle, killed (its keeper
@@ -310,9 +314,9 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 |  *NoSuchHandle*
 :  never given out, or forgotten
 |  *LimitExceeded*
-:  a limit of the task, or one of those below
+:  a limit of the task, or a size or count below that one call went past
 |  *Busy*
-:  too much is in flight; try again
+:  the last five limits below: too much is in flight; try again
 |  *NoSuchFile*, *IsDirectory*, *NotDirectory*, *NotEmpty*, *PermissionDenied*, *DiskFull*
 :  from a file inside the task
 |  *Failed*

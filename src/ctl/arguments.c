@@ -145,6 +145,8 @@ static const Option options[] = {
     {OPTIONS_TASK, "disk", "SIZE", send_text, "the size of the scratch disk", "ScratchSize"},
     {OPTIONS_TASK, "timeout", "TIME", send_text, "the task's time limit, such as 90s or 1h", "RuntimeMaxSec"},
     {OPTIONS_TASK, "env", "NAME=VALUE", send_list, "a variable for every command", "Environment"},
+    {OPTIONS_TASK, "allow", "RULE", send_list, "a host that the task may reach, such as example.org:22", "Allow"},
+    {OPTIONS_TASK, "deny", "RULE", send_list, "a host that it may not", "Deny"},
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
@@ -169,6 +171,8 @@ static const Option options[] = {
     {OPTIONS_AUDIT, "denied", NULL, store_flag, "only what was denied", STORE(denied)},
     {OPTIONS_AUDIT, "since", "TIME", store_text, "only from then on, such as 10min, today or 2025-01-31 14:00",
      STORE(since)},
+
+    {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .letter = 'h'},

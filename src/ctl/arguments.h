@@ -16,6 +16,7 @@ typedef enum OptionGroup {
     OPTIONS_FILTER = 1 << 5,
     OPTIONS_AUDIT = 1 << 6,
     OPTIONS_JSON = 1 << 7,
+    OPTIONS_EXPOSE = 1 << 8,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */

@@ -63,6 +63,8 @@ static int compose(sd_bus *bus, const char *path, const Call *call, sd_bus_messa
                                            call->member);
     if (r >= 0 && call->handle)
         r = sd_bus_message_append(message, "t", *call->handle);
+    if (r >= 0 && call->port)
+        r = sd_bus_message_append(message, "q", call->port);
     if (r >= 0 && call->text)
         r = sd_bus_message_append(message, "s", call->text);
     if (r >= 0 && call->argv)

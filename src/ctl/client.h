@@ -24,6 +24,7 @@ typedef struct Call {
     const char *interface; /* by default the manager's or the task's */
     const char *member;
     const uint64_t *handle;
+    uint16_t port;
     const char *text;
     char *const *argv;
     const json_t *options;

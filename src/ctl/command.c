@@ -23,6 +23,7 @@ typedef struct Command {
     bool ended, drained;
     uint64_t progress;
     int result; /* the status, or a negative errno */
+    sd_bus_slot *changes;
     json_t *details;
     Error *error;
 } Command;
@@ -30,6 +31,7 @@ typedef struct Command {
 static void command_done(Command *command) {
     terminal_restore();
     job_done(&command->job);
+    sd_bus_slot_unref(command->changes);
     sd_bus_detach_event(command->task->bus);
     sd_event_unref(command->event);
 }
@@ -183,6 +185,18 @@ static int command_watch_signals(Command *command, bool terminal) {
     return 0;
 }
 
+/* The command would otherwise just seem to hang. */
+static int on_task_changed(sd_bus_message *signal, void *userdata, sd_bus_error *unused) {
+    json_auto_t *change = NULL;
+    const Command *command = userdata;
+
+    if (client_read_reply(signal, &change, &(Error){0}) >= 0 &&
+        json_is_true(json_object_get(json_array_get(change, 1), "Held")))
+        say("task %s is frozen and held because of a blocked connection; see \"cordonctl audit --denied %s\"",
+            command->task->id, command->task->id);
+    return 0;
+}
+
 static bool sets_term(const json_t *options) {
     const json_t *variables = json_object_get(options, "Environment");
 
@@ -217,6 +231,10 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
         r = sd_bus_attach_event(command->task->bus, command->event, SD_EVENT_PRIORITY_NORMAL);
     if (r >= 0)
         r = command_watch_signals(command, arguments->terminal);
+    if (r >= 0)
+        r = sd_bus_match_signal_async(command->task->bus, &command->changes, BUS_NAME, command->task->path,
+                                      "org.freedesktop.DBus.Properties", "PropertiesChanged", on_task_changed, NULL,
+                                      command);
     if (r < 0)
         return error_errno(error, r, "cannot set up the event loop");
 

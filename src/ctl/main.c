@@ -13,6 +13,8 @@
 /* As the most operands: a command begins with the last of those that are required, and its options are its own. */
 #define COMMAND SIZE_MAX
 #define MANY (SIZE_MAX - 1)
+/* Of a verb and its operands in the overview. */
+#define VERB_WIDTH 26
 
 typedef struct Verb {
     const char *name, *operands; /* a name is one word or two */
@@ -35,9 +37,15 @@ static const Verb verbs[] = {
     {"list", "[FILTER]", 0, 0, OPTIONS_FILTER | OPTIONS_JSON, verb_list, "List the live tasks"},
     {"status", "TASK", 1, 1, OPTIONS_JSON, verb_status, "Show the state, limits and usage of a task"},
     {"audit", "[TASK]", 0, 1, OPTIONS_AUDIT | OPTIONS_JSON, verb_audit, "Show the audit trail of a task, or of all"},
+    {"expose", "TASK PORT", 2, 2, OPTIONS_EXPOSE | OPTIONS_JSON, verb_expose,
+     "Reach a port of a task from this host's loopback"},
     {"profile list", "", 0, 0, OPTIONS_JSON, verb_profile_list, "List the profiles"},
     {"profile show", "NAME", 1, 1, OPTIONS_JSON, verb_profile_show, "Show every setting of a profile"},
     {"profile check", "[FILE]", 0, 1, OPTIONS_JSON, verb_profile_check, "Check a file, or all profiles, for errors"},
+    {"profile explain", "NAME [METHOD] HOST:PORT|URL", 2, 3, OPTIONS_JSON, verb_profile_explain,
+     "Say whether a profile allows a connection, and why"},
+    {"profile suggest", "TASK", 1, 1, OPTIONS_JSON, verb_profile_suggest,
+     "Print the rules that a blocked task would have needed"},
     {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks"},
     {0},
 };
@@ -58,7 +66,9 @@ static void print_overview(const char *group) {
     puts("usage: cordonctl VERB [OPTION...] [ARGUMENT...]\n\nRuns untrusted commands in confined, audited tasks.\n");
     for (const Verb *verb = verbs; verb->name; verb++)
         if (!group || begins_with_word(verb, group))
-            printf("  %s %-*s %s\n", verb->name, 26 - (int) strlen(verb->name), verb->operands, verb->summary);
+            printf("  %s %-*s%s %s\n", verb->name, VERB_WIDTH - (int) strlen(verb->name), verb->operands,
+                   strlen(verb->name) + strlen(verb->operands) > VERB_WIDTH ? "\n                             " : "",
+                   verb->summary);
     puts("\nTASK is an ID or a name. FILTER is --agent, --owner, --label or --all.\n"
          "See \"cordonctl VERB --help\" for a verb's options, \"cordonctl --version\", and cordonctl(1).");
 }

@@ -1,6 +1,7 @@
 /* run, start and exec. Whatever can be checked is checked before a task is created. */
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -135,12 +136,23 @@ static void run_collect(Run *run) {
         json_object_set(run->details, "usage", json_object_get(description, "usage"));
 }
 
+static void explain_end(const json_t *details) {
+    const json_t *blocked = json_object_get(details, "blocked");
+
+    for (size_t i = 0; i < json_array_size(blocked); i++)
+        say("%s", json_string_value(json_array_get(blocked, i)));
+    if (json_object_get(details, "blocked_omitted"))
+        say("blocked %" PRIu64 " more; see \"cordonctl audit --denied %s\"", member_number(details, "blocked_omitted"),
+            member_text(details, "task"));
+    if (!isempty(member_text(details, "message")))
+        say("%s", member_text(details, "message"));
+}
+
 /* Everything from the command on. `prepared` is the result of what came before, and `error` its cause. */
 static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
     int status = prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, run->details, error);
 
-    if (!isempty(member_text(run->details, "message")))
-        say("%s", member_text(run->details, "message"));
+    explain_end(run->details);
     if (status < 0)
         run_fail(run, error);
     if (json_object_size(run->details) > 0)

@@ -10,4 +10,5 @@ typedef int VerbHandler(const Arguments *arguments, Error *error);
 VerbHandler verb_run, verb_start, verb_exec, verb_cp;
 VerbHandler verb_stop, verb_freeze, verb_thaw, verb_list, verb_status, verb_audit;
 VerbHandler verb_profile_list, verb_profile_show, verb_profile_check;
+VerbHandler verb_expose, verb_profile_explain, verb_profile_suggest;
 VerbHandler verb_doctor;

@@ -81,6 +81,8 @@ static int get_property(sd_bus *bus, const char *path, const char *interface, co
         return sd_bus_message_append(reply, "s", task_state_name(task->ledger.state));
     if (streq(name, "Result"))
         return sd_bus_message_append(reply, "s", task_result_name(task->ledger.result));
+    if (streq(name, "Held"))
+        return sd_bus_message_append(reply, "b", task->ledger.held && task->ledger.state == TASK_FROZEN);
     if (streq(name, "Labels"))
         return append_labels(reply, task);
     return streq(name, "Limits") ? append_limits(reply, task) : append_usage(reply, task);
@@ -109,6 +111,7 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_PROPERTY("StartTimestamp", "t", NULL, offsetof(Task, ledger.started), SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("State", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
     SD_BUS_PROPERTY("Result", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
+    SD_BUS_PROPERTY("Held", "b", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
     SD_BUS_PROPERTY("Usage", "a{st}", get_property, 0, 0),
     SD_BUS_VTABLE_END,
 };

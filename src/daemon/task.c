@@ -86,9 +86,9 @@ static void refresh(Task *task) {
         task->ledger.state = TASK_ENDED;
         task->ledger.result = RESULT_KILLED;
     }
-    if (task->announced && task->ledger.state != before.state)
+    if (task->announced && (task->ledger.state != before.state || task->ledger.held != before.held))
         (void) sd_bus_emit_properties_changed(task->manager->bus, task->path.text, TASK_INTERFACE, "State", "Result",
-                                              NULL);
+                                              "Held", NULL);
 }
 
 void task_remove(Task *task) {
