@@ -184,7 +184,7 @@ static int find_or_expose(Gate *gate, uint64_t port, uint64_t host_port, Exposur
 }
 
 void expose_request(Gate *gate, const Message *request) {
-    Exposure *exposure;
+    Exposure *exposure = NULL;
     Error error;
 
     if (find_or_expose(gate, message_number(request, FIELD_PORT, 0), message_number(request, FIELD_HOST_PORT, 0),

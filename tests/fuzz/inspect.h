@@ -29,6 +29,11 @@ static inline int fuzz_inspector(uint16_t port, const uint8_t *data, size_t size
     size_t sent = size - MIN(data[0], size);
     bool allowed = inspect(port, (const char *) data + 1, sent, size, HEAD_MAX, &whole);
     require(allowed == inspect(port, (const char *) data + 1, sent, size, 1, &split));
-    require(!allowed || buffer_equals(&whole, buffer_data(&split), split.size));
+    if (!allowed)
+        return 0;
+
+    /* In pieces, part of a first line passes before it shows itself to be HTTP, but never its end. */
+    require(whole.size <= split.size && buffer_equals(&whole, buffer_data(&split), whole.size));
+    require(!memchr(buffer_data(&split) + whole.size, '\n', split.size - whole.size));
     return 0;
 }
