@@ -1,6 +1,7 @@
 scdoc = find_program('scdoc')
 foreach page : [
     'cordon-profile.5',
+    'cordonctl.1',
     'io.cordon1.5',
 ]
     custom_target(page, input: page + '.scd', output: page, command: scdoc, feed: true, capture: true,

@@ -1,5 +1,6 @@
 # fuzz-NAME.c, with what it needs. Its seeds are in corpus/NAME/.
 fuzzers = {
+    'arguments': [ctl_dep],
     'base64': [base_dep],
     'conf': [base_dep],
     'dns': [inspect_dep],
@@ -11,6 +12,7 @@ fuzzers = {
     'rule': [policy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
+    'unpack': [tree_dep],
     'tls': [inspect_dep],
 }
 foreach name, dependencies : fuzzers

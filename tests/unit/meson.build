@@ -6,6 +6,7 @@ unit_tests = {
     'buffer': [base_dep],
     'conf': [base_dep],
     'egress': [policy_dep],
+    'ctl': [ctl_dep],
     'fd': [base_dep],
     'filter': [policy_dep],
     'inspector': [inspect_dep],
@@ -17,6 +18,7 @@ unit_tests = {
     'quantity': [base_dep],
     'stream': [wire_dep],
     'text': [base_dep],
+    'tree': [tree_dep],
 }
 foreach name, dependencies : unit_tests
     test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: [cmocka, dependencies]),

@@ -1,0 +1,249 @@
+cordonctl(1)
+
+# NAME
+
+cordonctl - run untrusted commands in confined, audited tasks
+
+# SYNOPSIS
+
+*cordonctl* _VERB_ [_OPTION_...] [_ARGUMENT_...]
+
+```
+cordonctl run --copy-in . --copy-out dist:dist --timeout 10min -- make
+cordonctl start --name dev --memory 4G
+cordonctl exec -t dev -- bash
+cordonctl cp dev:report.html .
+cordonctl stop dev
+cordonctl audit dev
+```
+
+# DESCRIPTION
+
+*cordonctl* is the command-line client of *io.cordon1*(5). All verbs but
+*profile* and *audit* need root.
+
+_TASK_ is an ID or a name. Sizes and times are written as in
+*cordon-profile*(5): 512M, 90s, 1h 30min. An option's value follows it, or an
+"=". Options cannot be abbreviated. Every verb takes *--help*, and
+*cordonctl --version* prints the version.
+
+Arguments, variables, labels and paths in a task must be valid UTF-8, as on the
+bus; anything else is refused by name. The names inside a copied tree may be any
+bytes. Whatever cordonctl itself prints has its control characters escaped.
+
+# VERBS
+
+*run* [_TASK OPTIONS_] [_COMMAND OPTIONS_] [*--copy-out* _PATH_:_DEST_] -- _COMMAND_...
+	Creates a task, runs the command, and destroys the task. The task is also
+	destroyed if cordonctl dies. *--copy-out* can be repeated, works as *cp* does,
+	and also happens after the command has failed or run into a limit. Options and
+	destinations are checked before anything is created.
+
+*start* [_TASK OPTIONS_] [*--json*]
+	Creates a task and prints its ID, or with *--json* its status. The task lives
+	until it is stopped, or reaches its time or idle limit.
+
+*exec* [_COMMAND OPTIONS_] [*--env* _NAME_=_VALUE_] [*--timeout* _TIME_] _TASK_ -- _COMMAND_...
+	Runs a command in a task. The time limit kills the command and all that it
+	started, and leaves the task usable.
+
+*cp* [*--exclude* _GLOB_] _SOURCE_ _TASK_:_PATH_++
+*cp* [*--exclude* _GLOB_] _TASK_:_PATH_ _DEST_
+	Copies a file or a tree. See *COPYING*.
+
+*stop*, *freeze*, *thaw* _TASK_...|_FILTER_
+	Destroy tasks, suspend all their commands, or resume them. *stop* returns
+	when nothing of them is left. An error with one task does not keep the others
+	from being handled.
+
+*list* [_FILTER_] [*--json*]
+	Lists the live tasks, oldest first.
+
+*status* _TASK_ [*--json*]
+	Shows a task's state, limits and usage. For a task that is gone, the answer
+	comes from the journal, and a name means the latest task that had it.
+
+*audit* [_TASK_] [*-f*, *--follow*] [*--denied*] [*--since* _TIME_] [*--json*]
+	Shows the records of one task, live or gone, or of all. *--follow* waits for
+	more, and for one task ends with it. _TIME_ is a span (10min, -10min, "10min
+	ago"), today, yesterday, 14:00, 2025-01-31, "2025-01-31 14:00:30", any of
+	these dates with UTC or an offset, or @_SECONDS_ since the epoch.
+
+	Any local user can write a journal record that looks like cordon's, and
+	*journalctl*(1) shows it. *audit* shows only what root wrote, and what the
+	task's keeper and gate wrote between root's *start* and *stop* records. So once
+	the journal has rotated a *start* record away, only root's records of that task
+	are shown.
+
+*profile list* [*--json*]++
+*profile show* _NAME_ [*--json*]++
+*profile check* [_FILE_] [*--json*]
+	List the profiles; print every setting of one, drop-ins and defaults included,
+	as a profile; and check one file, or all profiles, for errors.
+
+*doctor* [*--json*]
+	Checks each thing that cordon needs of the host, says how to meet those that
+	fail, and ends by running *true* in a real task.
+
+# TASK OPTIONS
+
+Limits can be lowered freely, and raised up to the profile's ceiling. The
+options marked \* can be repeated.
+
+[[ *--profile* _NAME_
+:[ by default "default"
+|  *--name* _NAME_
+:  to use in place of the ID
+|  *--agent* _NAME_
+:  who drives the task; it is in every record
+|  *--label* _KEY_=_VALUE_ \*
+:  to filter by
+|  *--memory* _SIZE_
+:  MemoryMax
+|  *--cpus* _N_
+:  CPUQuota; 0.5 is 50%
+|  *--pids* _N_
+:  TasksMax
+|  *--disk* _SIZE_
+:  ScratchSize
+|  *--timeout* _TIME_
+:  RuntimeMaxSec
+|  *--env* _NAME_=_VALUE_ \*
+:  for every command; nothing is inherited from the caller
+|  *--allow* _RULE_ \*, *--deny* _RULE_ \*
+:  a host that the task may reach, or may not, as in Allow= and Deny=
+|  *--isolation* _TIER_, *--image* _NAME_
+:  Isolation and Image
+|  *--option* _KEY_=_VALUE_ \*
+:  any task option of *io.cordon1*(5), such as IdleTimeoutSec=1h
+|  *--copy-in* _DIR_ \*
+:  copies what _DIR_ holds to /workspace; if that fails, nothing runs
+|  *--exclude* _GLOB_ \*
+:  leaves matches out of *--copy-in*
+
+# COMMAND OPTIONS
+
+*-t*, *--tty*
+	Runs the command on a pseudo-terminal of the task's own, with the caller's
+	*TERM* and window size. The caller's terminal is in raw mode meanwhile, so
+	Ctrl-C and Ctrl-Z act inside the task. All output is stdout.
+
+*--cwd* _DIR_
+	The working directory. By default, and for a relative path, /workspace.
+
+*--result-file* _FILE_
+	Writes the outcome as JSON, also when cordon refuses or fails. See *JSON*.
+
+# FILTERS
+
+*--agent* _NAME_, *--owner* _USER_ (a name or a UID) and *--label* _KEY_=_VALUE_
+choose the tasks that match all of them. *--all* chooses every task.
+
+# COMMANDS
+
+No shell is involved. stdin, stdout and stderr are carried apart and byte for
+byte, and one that stalls holds up nothing else. The command gets pipes, never
+the caller's descriptors. Its output is not filtered: on a terminal it can hold
+escape sequences, as that of any program can.
+
+cordonctl returns when the command has exited and its output is delivered, even
+if stdin is still open or a child lives on. Like *ssh*(1), it reads stdin ahead
+of the command, so give it </dev/null in a loop that reads. As a background job
+it leaves the terminal's input alone. If the reader of its output leaves, the
+command gets SIGPIPE.
+
+SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 go to the command's process
+group, unless the caller ignores them. Without *-t*, Ctrl-Z suspends cordonctl
+alone. A restart of *cordond* does not disturb a running command.
+
+# COPYING
+
+A relative _PATH_ is under /workspace. Write a host path that holds a colon as
+./a:b. Where the copy goes:
+
+[[ *destination*
+:[ *result*
+|  a directory
+:  the source goes into it, under its own name; for _DIR_/., what it holds does
+|  a file
+:  a file replaces it; a directory is an error
+|  missing
+:  the source gets that name; with a final "/", a file goes into a new directory
+
+Missing parents are made in the task, but not on the host. Directories merge. A
+file is replaced only once its successor is whole, and a new destination on the
+host appears whole or not at all.
+
+Modes, modification times, symbolic and hard links and holes are kept. Links are
+never followed. Owners, extended attributes, setuid and setgid bits, devices,
+FIFOs and sockets are left out. The destination directory keeps its own mode.
+
+A _GLOB_ without a slash matches a name at any depth, and one with a slash the
+path from the source's top. \*\* stands for any number of directories, and a final
+slash matches only directories.
+
+What comes out of a task is unpacked by a process that is confined to the
+destination, by *chroot*(2), Landlock and seccomp. It can write nothing outside
+or beside it. A _DEST_ that is a symbolic link is refused, since an earlier copy
+may have put it there; add a "/" to follow it to a directory. The files are still
+the task's work: their links may point anywhere, and a Makefile or .git/config
+among them can run commands on the host.
+
+A tree can be 512 directories deep and hold 10 million entries. A file with holes
+can be 1T long.
+
+# JSON
+
+*--json* prints one object a line, in ASCII, with its identifier under *id*.
+Sizes are bytes, and keys that end in \_usec are microseconds. A limit of null
+means none.
+
+*status*, *list*, *start*
+	*id*, *name*, *state*, *result*, *owner*, *owner_uid*, *agent*, *profile*,
+	*unit*, *isolation*, *image*, *labels*, *start_usec*; each key of the Limits
+	property, such as *memory_max*; and the Usage property as *usage*. A task that
+	is gone also has *stop_usec*, or the result "unknown" if its end was never
+	recorded.
+
+*audit*
+	*id* (the task's), *time_usec*, *event*, *message*, *labels*, and every other
+	CORDON\_ field as a string, under the rest of its name in lower case.
+
+*profile list*, *profile check*
+	*id*, *valid*, and *description* or *error*.
+
+*profile show*
+	*id*, *files*, and an object for each section.
+
+*doctor*
+	*id*, *ok*, *message*, and for a failure *remedy*.
+
+*--result-file*
+	*id* (null if there was no task), *status* (cordonctl's exit status), *result*,
+	the command's other details from *io.cordon1*(5), such as *limit* and
+	*wall_usec*, and the task's *usage*. The result "exit" tells a command's own 124
+	or 125 from cordon's, and "failed" means that the command did not run or its end
+	is not known. Whenever cordon refused or failed, there are also *error* and
+	*error_name*.
+
+# EXIT STATUS
+
+[[ the command's own
+:[ from *run* and *exec*
+|  128+_N_
+:  signal _N_ ended the command
+|  124
+:  a time limit ended it
+|  125
+:  cordon refused or failed, or *doctor* or *profile check* found a fault
+|  126
+:  the program is not executable
+|  127
+:  the program was not found
+
+When a limit ends a command, stderr names the limit and its value. A failed
+*--copy-out* gives 125, unless the command failed too: its status then stands.
+
+# SEE ALSO
+
+*io.cordon1*(5), *cordon-profile*(5), *journalctl*(1), *systemctl*(1)
