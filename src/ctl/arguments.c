@@ -18,7 +18,7 @@ struct Option {
     const char *key; /* on the bus */
     size_t offset;   /* or in Arguments */
     int (*check)(const char *value, Error *error);
-    char letter;
+    const char *alias; /* its short form */
 };
 
 int argument_check_text(const char *what, const char *text, Error *error) {
@@ -154,7 +154,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "exclude", "GLOB", store_list, "leave matches out of --copy-in", STORE(excludes), check_path},
     {OPTIONS_COPY, "exclude", "GLOB", store_list, "leave matches out", STORE(excludes), check_path},
 
-    {OPTIONS_COMMAND, "tty", NULL, store_flag, "run the command on a terminal", STORE(terminal), .letter = 't'},
+    {OPTIONS_COMMAND, "tty", NULL, store_flag, "run the command on a terminal", STORE(terminal), .alias = "-t"},
     {OPTIONS_COMMAND, "cwd", "DIR", send_text, "the working directory, by default /workspace", "WorkingDirectory"},
     {OPTIONS_EXEC, "env", "NAME=VALUE", send_list, "a variable for this command", "Environment"},
     {OPTIONS_EXEC, "timeout", "TIME", send_text, "the command's time limit", "TimeoutSec", .check = check_time},
@@ -167,7 +167,7 @@ static const Option options[] = {
     {OPTIONS_FILTER, "label", "KEY=VALUE", store_list, "the tasks with this label", STORE(labels), label_check},
     {OPTIONS_FILTER, "all", NULL, store_flag, "every task", STORE(all)},
 
-    {OPTIONS_AUDIT, "follow", NULL, store_flag, "wait for more records", STORE(follow), .letter = 'f'},
+    {OPTIONS_AUDIT, "follow", NULL, store_flag, "wait for more records", STORE(follow), .alias = "-f"},
     {OPTIONS_AUDIT, "denied", NULL, store_flag, "only what was denied", STORE(denied)},
     {OPTIONS_AUDIT, "since", "TIME", store_text, "only from then on, such as 10min, today or 2025-01-31 14:00",
      STORE(since)},
@@ -175,7 +175,7 @@ static const Option options[] = {
     {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
-    {~0U, "help", NULL, store_flag, "show this help", STORE(help), .letter = 'h'},
+    {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},
     {0},
 };
 /* clang-format on */
@@ -213,7 +213,7 @@ static const Option *find_option(const char *word, OptionGroup groups, Error *er
     for (const Option *option = options; option->name; option++) {
         if (!(option->groups & groups) && option->groups != ~0U)
             continue;
-        if (name[1] == '-' ? streq(name + 2, option->name) : option->letter && name[1] == option->letter && !name[2])
+        if (name[1] == '-' ? streq(name + 2, option->name) : option->alias && streq(name, option->alias))
             return option;
         spelling_offer(&spelling, option->name);
     }
@@ -289,8 +289,8 @@ void arguments_print_help(OptionGroup groups) {
         if (!(option->groups & groups) && option->groups != ~0U)
             continue;
         snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value_name ?: "");
-        if (option->letter)
-            printf("  -%c, %-22s %s\n", option->letter, usage, option->help);
+        if (option->alias)
+            printf("  %s, %-22s %s\n", option->alias, usage, option->help);
         else
             printf("      %-22s %s\n", usage, option->help);
     }
