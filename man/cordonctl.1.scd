@@ -75,11 +75,22 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	the journal has rotated a *start* record away, only root's records of that task
 	are shown.
 
+*expose* _TASK_ _PORT_ [*--host-port* _PORT_] [*--json*]
+	Makes a port on the task's loopback reachable on the host's until the task
+	ends, and prints the address. Every user of the host can connect to it.
+
 *profile list* [*--json*]++
 *profile show* _NAME_ [*--json*]++
 *profile check* [_FILE_] [*--json*]
 	List the profiles; print every setting of one, drop-ins and defaults included,
 	as a profile; and check one file, or all profiles, for errors.
+
+*profile explain* _NAME_ [_METHOD_] _HOST_:_PORT_|_URL_ [*--json*]
+	Says whether the profile allows a connection, and by which rule. It sends
+	nothing, and exits with 0 for allow and 1 for deny.
+
+*profile suggest* _TASK_ [*--json*]
+	Prints the rules that would have let a task's blocked connections through.
 
 *doctor* [*--json*]
 	Checks each thing that cordon needs of the host, says how to meet those that
@@ -215,6 +226,15 @@ means none.
 *profile show*
 	*id*, *files*, and an object for each section.
 
+*profile explain*
+	*id*, *host*, *port*, *verdict*, *rule* and *reason*.
+
+*profile suggest*
+	*id* and *lines*.
+
+*expose*
+	*id*, *port* and *address*.
+
 *doctor*
 	*id*, *ok*, *message*, and for a failure *remedy*.
 
@@ -241,7 +261,8 @@ means none.
 |  127
 :  the program was not found
 
-When a limit ends a command, stderr names the limit and its value. A failed
+When a limit ends a command, stderr names the limit and its value. It also lists
+the connections that were blocked while the command ran. A failed
 *--copy-out* gives 125, unless the command failed too: its status then stands.
 
 # SEE ALSO
