@@ -2,7 +2,13 @@
 
 #include <stdio.h>
 
+#include "base/strv.h"
 #include "policy/egress.h"
+
+#define PYPI_HOME "https://pypi.org/"
+#define PYPI_INDEX PYPI_HOME "simple/"
+#define PYPI_FILES "https://files.pythonhosted.org/"
+#define NPM_REGISTRY "https://registry.npmjs.org/"
 
 int on_denied_parse(const char *text, OnDenied *ret, Error *error) {
     static const char *const names[] = {
@@ -35,6 +41,30 @@ int proxy_parse(const char *text, Target *ret, Error *error) {
     return 0;
 }
 
+static void registries_to_draft(const NetworkSettings *network, Draft *draft) {
+    AUTO(buffer_done) Buffer files = {0};
+
+    draft_texts(draft, FIELD_NPM_PACKAGE, network->npm);
+    if (network->npm)
+        draft_text(draft, FIELD_NPM_PLACE, isempty(network->npm_registry) ? NPM_REGISTRY : network->npm_registry);
+    if (!network->pypi)
+        return;
+
+    const char *index = isempty(network->pypi_index) ? PYPI_INDEX : network->pypi_index;
+    draft_texts(draft, FIELD_PYPI_PACKAGE, network->pypi);
+    draft_text(draft, FIELD_PYPI_PLACE, index);
+    draft_texts(draft, FIELD_PYPI_PLACE, network->pypi_files);
+    if (network->pypi_files)
+        return;
+
+    /* Mirrors keep packages/ beside simple/. */
+    buffer_printf(&files, "%s/../packages/", index);
+    draft->buffer.failed |= files.failed;
+    draft_text(draft, FIELD_PYPI_PLACE, buffer_data(&files));
+    if (startswith(index, PYPI_HOME))
+        draft_text(draft, FIELD_PYPI_PLACE, PYPI_FILES);
+}
+
 void egress_to_draft(const Profile *profile, Draft *draft) {
     const NetworkSettings *network = &profile->network;
     OnDenied action = ON_DENIED_LOG;
@@ -47,6 +77,10 @@ void egress_to_draft(const Profile *profile, Draft *draft) {
     draft_texts(draft, FIELD_DENY, network->deny);
     draft_texts(draft, FIELD_OPTION_ALLOW, network->option_allow);
     draft_texts(draft, FIELD_OPTION_DENY, network->option_deny);
+    draft_texts(draft, FIELD_ASK, network->ask);
+    draft_texts(draft, FIELD_OPTION_ASK, network->option_ask);
+    draft_number(draft, FIELD_LOG_QUERY_STRINGS, network->log_query_strings);
+    registries_to_draft(network, draft);
     draft_texts(draft, FIELD_EXPECT_DENIED, network->expect_denied);
     draft_texts(draft, FIELD_ALLOW_PRIVATE, network->allow_private);
     draft_texts(draft, FIELD_RESTRICT_ADDRESSES, network->restrict_addresses);
@@ -54,14 +88,44 @@ void egress_to_draft(const Profile *profile, Draft *draft) {
         draft_text(draft, FIELD_UPSTREAM_PROXY, network->upstream_proxy);
 }
 
+static int add_rule(Rules *hosts, UrlRules *urls, const char *text, DefaultPorts default_ports, bool is_option,
+                    Error *error) {
+    return url_rule_is_meant(text) ? url_rules_add(urls, text, is_option, error)
+                                   : rules_add(hosts, text, default_ports, is_option, error);
+}
+
+static int add_ask(Egress *egress, const char *text, bool is_option, Error *error) {
+    int r = add_rule(&egress->ask, &egress->ask_urls, text, DEFAULT_PORTS_ALL, is_option, error);
+
+    return r < 0 || is_option || url_rule_is_meant(text)
+               ? r
+               : rules_add(&egress->ask_grants, text, DEFAULT_PORTS_WEB, false, error);
+}
+
 static int add_value(Egress *egress, const Value *value, Error *error) {
+    bool is_npm = value->field == FIELD_NPM_PACKAGE || value->field == FIELD_NPM_PLACE;
+    Registry *registry = &egress->registries[is_npm ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI];
+
     switch (value->field) {
     case FIELD_ALLOW:
     case FIELD_OPTION_ALLOW:
-        return rules_add(&egress->allow, value->data, DEFAULT_PORTS_WEB, value->field == FIELD_OPTION_ALLOW, error);
+        return add_rule(&egress->allow, &egress->allow_urls, value->data, DEFAULT_PORTS_WEB,
+                        value->field == FIELD_OPTION_ALLOW, error);
     case FIELD_DENY:
     case FIELD_OPTION_DENY:
-        return rules_add(&egress->deny, value->data, DEFAULT_PORTS_ALL, value->field == FIELD_OPTION_DENY, error);
+        return add_rule(&egress->deny, &egress->deny_urls, value->data, DEFAULT_PORTS_ALL,
+                        value->field == FIELD_OPTION_DENY, error);
+    case FIELD_ASK:
+    case FIELD_OPTION_ASK:
+        return add_ask(egress, value->data, value->field == FIELD_OPTION_ASK, error);
+    case FIELD_PYPI_PACKAGE:
+    case FIELD_NPM_PACKAGE:
+        return strv_append(&registry->packages, value->data) < 0 ? error_oom(error) : 0;
+    case FIELD_PYPI_PLACE:
+    case FIELD_NPM_PLACE:
+        return registry_add_place(registry, value->data, error);
+    case FIELD_GRANT_HOST:
+        return rules_add(&egress->secret_hosts, value->data, DEFAULT_PORTS_ALL, false, error);
     case FIELD_EXPECT_DENIED:
         return rules_add(&egress->expect_denied, value->data, DEFAULT_PORTS_ALL, false, error);
     case FIELD_ALLOW_PRIVATE:
@@ -76,7 +140,7 @@ static int add_value(Egress *egress, const Value *value, Error *error) {
 }
 
 int egress_from_message(const Message *spec, Egress *ret, Error *error) {
-    Egress egress = {0};
+    Egress egress = {.log_query_strings = message_flag(spec, FIELD_LOG_QUERY_STRINGS)};
 
     snprintf(egress.profile, sizeof(egress.profile), "%s", message_text(spec, FIELD_PROFILE) ?: "");
     FIELD_FOREACH (value, spec) {
@@ -108,6 +172,36 @@ void egress_done(Egress *egress) {
     rules_done(&egress->expect_denied);
     rules_done(&egress->allow_private);
     rules_done(&egress->restrict_addresses);
+    rules_done(&egress->ask);
+    rules_done(&egress->ask_grants);
+    rules_done(&egress->secret_hosts);
+    url_rules_done(&egress->allow_urls);
+    url_rules_done(&egress->deny_urls);
+    url_rules_done(&egress->ask_urls);
+    for (Ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++)
+        registry_done(&egress->registries[ecosystem]);
+}
+
+bool egress_needs_inspection(const Message *spec) {
+    FIELD_FOREACH (value, spec)
+        switch (value.field) {
+        case FIELD_GRANT:
+        case FIELD_ASK:
+        case FIELD_OPTION_ASK:
+        case FIELD_PYPI_PLACE:
+        case FIELD_NPM_PLACE:
+            return true;
+        case FIELD_ALLOW:
+        case FIELD_OPTION_ALLOW:
+        case FIELD_DENY:
+        case FIELD_OPTION_DENY:
+            if (url_rule_is_meant(value.data))
+                return true;
+            break;
+        default:
+            break;
+        }
+    return false;
 }
 
 OnDenied egress_on_denied(const Message *spec) {

@@ -1,8 +1,8 @@
-/* The decisions. egress-spec.c builds the policy that they read. */
-
-#include "policy/egress.h"
+/* The decisions on connections. egress-spec.c builds the policy that they read. */
 
 #include <stdio.h>
+
+#include "policy/egress-internal.h"
 
 Verdict verdict_new(Reason reason, const char *format, ...) {
     Verdict verdict = {.reason = reason};
@@ -24,13 +24,54 @@ const char *reason_name(Reason reason) {
     return names[reason];
 }
 
-static Verdict by_rule(const Egress *egress, Reason reason, const Rule *rule) {
-    return verdict_new(reason, "%s=%s %s profile %s", reason == REASON_ALLOWED ? "Allow" : "Deny",
-                       rule_format(rule).text, rule->is_option ? "as an option to" : "in", egress->profile);
+Verdict egress_verdict(const Egress *egress, Reason reason, const char *key, const char *rule, bool is_option) {
+    return verdict_new(reason, "%s=%.500s %s profile %s", key, rule, is_option ? "as an option to" : "in",
+                       egress->profile);
 }
 
-static Verdict by_default(const Egress *egress) {
+static Verdict by_rule(const Egress *egress, Reason reason, const Rule *rule) {
+    const char *key = reason == REASON_ALLOWED ? "Allow" : reason == REASON_ASK ? "Ask" : "Deny";
+
+    return egress_verdict(egress, reason, key, rule_format(rule).text, rule->is_option);
+}
+
+Verdict egress_grants_host(const Egress *egress, const Target *target) {
+    const Rule *rule = rules_find(&egress->allow, target);
+
+    if (rule)
+        return by_rule(egress, REASON_ALLOWED, rule);
+    if ((rule = rules_find(&egress->ask_grants, target)))
+        return egress_verdict(egress, REASON_ALLOWED, "Ask", rule_format(rule).text, false);
     return verdict_new(REASON_NO_RULE, "no rule in profile %s", egress->profile);
+}
+
+/* The rules that open a connection for the sake of some requests on it. */
+typedef struct Openers {
+    const UrlRules *rules;
+    const char *key, *text; /* for the verdict; without a text, the rule's own */
+    bool options_count;
+} Openers;
+
+#define OPENERS(egress) \
+    { \
+        {&(egress)->allow_urls, "Allow", NULL, true}, {&(egress)->ask_urls, "Ask", NULL, false}, \
+            {&(egress)->registries[ECOSYSTEM_PYPI].places, "AllowPyPI", "", false}, { \
+            &(egress)->registries[ECOSYSTEM_NPM].places, "AllowNpm", "", false \
+        } \
+    }
+
+static Verdict find_opening(const Egress *egress, const Target *target) {
+    const Openers openers[] = OPENERS(egress);
+    Verdict verdict = egress_grants_host(egress, target);
+
+    for (const Openers *set = openers; !verdict_allows(&verdict) && set < openers + ELEMENTSOF(openers); set++)
+        for (size_t i = 0; i < set->rules->count; i++) {
+            const UrlRule *rule = &set->rules->items[i];
+
+            if ((set->options_count || !rule->hosts.is_option) && url_rule_reaches(rule, target, MATCH_SURELY))
+                return egress_verdict(egress, REASON_ALLOWED, set->key, set->text ?: rule->text, rule->hosts.is_option);
+        }
+    return verdict;
 }
 
 Verdict egress_decide(const Egress *egress, const Target *target) {
@@ -38,27 +79,43 @@ Verdict egress_decide(const Egress *egress, const Target *target) {
 
     if ((rule = rules_find(&egress->deny, target)))
         return by_rule(egress, REASON_DENY_RULE, rule);
-    if ((rule = rules_find(&egress->allow, target)))
-        return by_rule(egress, REASON_ALLOWED, rule);
-    return by_default(egress);
+
+    Verdict verdict = find_opening(egress, target);
+    if (verdict_allows(&verdict) && (rule = rules_find(&egress->ask, target)))
+        return by_rule(egress, REASON_ASK, rule);
+    return verdict;
+}
+
+/* Whether Deny= leaves the name any of the rule's ports. If the rule is for the name, the probe gets one of them. */
+static bool leaves_a_port(const Egress *egress, const Rule *rule, Target *probe) {
+    if (!rule_matches_host(rule, probe))
+        return false;
+
+    Rule narrowed = {.kind = RULE_NAME, .ports = {rule->ports[0], rule->ports[1]}};
+    memcpy(narrowed.name, probe->host, sizeof(narrowed.name));
+    probe->port = rule->ports[0].last;
+    return !rules_cover(&egress->deny, &narrowed);
 }
 
 Verdict egress_decide_lookup(const Egress *egress, const Target *target) {
+    const Openers openers[] = OPENERS(egress);
     Target probe = *target;
 
     /* If nothing allows the name, only a Deny= for every port has more to say than the default. */
     probe.port = 0;
-    for (size_t i = 0; i < egress->allow.count; i++) {
-        const Rule *rule = &egress->allow.items[i];
-        if (!rule_matches_host(rule, target))
-            continue;
+    for (size_t i = 0; i < egress->allow.count; i++)
+        if (leaves_a_port(egress, &egress->allow.items[i], &probe))
+            return by_rule(egress, REASON_ALLOWED, &egress->allow.items[i]);
+    for (size_t i = 0; i < egress->ask_grants.count; i++)
+        if (leaves_a_port(egress, &egress->ask_grants.items[i], &probe))
+            return egress_verdict(egress, REASON_ALLOWED, "Ask", rule_format(&egress->ask_grants.items[i]).text, false);
+    for (const Openers *set = openers; set < openers + ELEMENTSOF(openers); set++)
+        for (size_t i = 0; i < set->rules->count; i++) {
+            const UrlRule *rule = &set->rules->items[i];
 
-        Rule narrowed = {.kind = RULE_NAME, .ports = {rule->ports[0], rule->ports[1]}};
-        memcpy(narrowed.name, target->host, sizeof(narrowed.name));
-        if (!rules_cover(&egress->deny, &narrowed))
-            return by_rule(egress, REASON_ALLOWED, rule);
-        probe.port = rule->ports[0].last;
-    }
+            if ((set->options_count || !rule->hosts.is_option) && leaves_a_port(egress, &rule->hosts, &probe))
+                return egress_verdict(egress, REASON_ALLOWED, set->key, set->text ?: rule->text, rule->hosts.is_option);
+        }
     return egress_decide(egress, &probe);
 }
 
@@ -70,6 +127,9 @@ Verdict egress_decide_presented(const Egress *egress, const Target *target, cons
     /* No name was looked up, so the one presented has to stand on its own. */
     if (target->address.family && !presented->address.family && presented->port == target->port) {
         Verdict verdict = egress_decide(egress, presented);
+        if (verdict_allows(&verdict) && egress_inspection(egress, presented) == INSPECTION_RULES)
+            return verdict_new(REASON_SERVER_NAME, "the %s is %s, which has URL rules and so has to be reached by name",
+                               where, presented->host);
         if (verdict_allows(&verdict))
             return verdict;
         return verdict_new(REASON_SERVER_NAME, "the %s is %s: %s", where, presented->host, verdict.rule);

@@ -18,6 +18,7 @@ typedef enum OnDenied {
 typedef struct Egress {
     char profile[256];
     Rules allow, deny, ask, expect_denied;
+    Rules ask_grants; /* what the profile's Ask= host rules open; `ask` is what they, and a caller's, hold */
     UrlRules allow_urls, deny_urls, ask_urls;
     Registry registries[ECOSYSTEM_COUNT];
     Rules secret_hosts;

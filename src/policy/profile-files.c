@@ -138,6 +138,8 @@ int profile_load(const char *const *directories, const char *name, Profile **ret
         return refuse_name(directories, name, error);
     if (r > 0)
         r = apply_drop_ins(profile, directories, error);
+    if (r >= 0 && (r = grants_check(&profile->grants, error)) < 0)
+        error_prefix(error, "%s", profile->files[0]);
     if (r < 0) {
         error->kind = ERROR_BAD_PROFILE;
         return r;
@@ -152,7 +154,10 @@ int profile_load_file(const char *path, Profile **ret, Error *error) {
     if (profile_new(basename(path), &profile) < 0)
         return error_oom(error);
 
+    /* A drop-in need not be complete. */
     int r = apply_file(profile, path, error);
+    if (r >= 0 && !strstr(path, ".conf.d/") && (r = grants_check(&profile->grants, error)) < 0)
+        error_prefix(error, "%s", path);
     if (r < 0)
         return r;
     *ret = TAKE_PTR(profile);

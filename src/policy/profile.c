@@ -7,6 +7,7 @@
 #include "policy/filter.h"
 #include "policy/name.h"
 #include "policy/profile-network.h"
+#include "policy/profile-secret.h"
 
 #define LIST_LENGTH_MAX 1024
 
@@ -15,8 +16,8 @@ typedef enum KeyKind {
     KEY_FLAG,        /* bool */
     KEY_WORDS,       /* char **, which an empty value resets */
     KEY_ENVIRONMENT, /* char **, likewise */
-    KEY_RULES,       /* char **, likewise */
-    KEY_RANGES,      /* char **, likewise */
+    KEY_RULES,       /* char **, likewise: host rules, or one URL rule */
+    KEY_ITEMS,       /* char **, likewise: words that `add` takes */
     KEY_ZERO,        /* not stored */
 } KeyKind;
 
@@ -26,6 +27,7 @@ typedef struct Key {
     bool is_option;
     size_t offset;
     int (*check)(const char *value, Error *error);
+    int (*add)(char ***list, const char *word, Error *error);
 } Key;
 
 static int check_only(const char *only, const char *value, Error *error) {
@@ -45,22 +47,30 @@ static int check_image(const char *value, Error *error) {
 
 /* The numeric keys are in limit.c. */
 static const Key keys[] = {
-    {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL},
-    {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation},
-    {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image},
-    {"Task", "WarmPool", KEY_ZERO, false, 0, NULL},
-    {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL},
-    {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL},
-    {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening},
-    {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family},
-    {"Network", "Allow", KEY_RULES, true, offsetof(Profile, network.allow), NULL},
-    {"Network", "Deny", KEY_RULES, true, offsetof(Profile, network.deny), NULL},
-    {"Network", "AllowPrivate", KEY_RANGES, false, offsetof(Profile, network.allow_private), NULL},
-    {"Network", "RestrictAddresses", KEY_RANGES, false, offsetof(Profile, network.restrict_addresses), NULL},
-    {"Network", "OnDenied", KEY_TEXT, false, offsetof(Profile, network.on_denied), network_check_on_denied},
-    {"Network", "ExpectDenied", KEY_RULES, false, offsetof(Profile, network.expect_denied), NULL},
-    {"Network", "UpstreamProxy", KEY_TEXT, false, offsetof(Profile, network.upstream_proxy), network_check_proxy},
-    {"Ceiling", "Allow", KEY_RULES, false, offsetof(Profile, network.ceiling), NULL},
+    {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL, NULL},
+    {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation, NULL},
+    {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image, NULL},
+    {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
+    {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL, NULL},
+    {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
+    {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening, NULL},
+    {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family, NULL},
+    {"Network", "Allow", KEY_RULES, true, offsetof(Profile, network.allow), NULL, NULL},
+    {"Network", "Deny", KEY_RULES, true, offsetof(Profile, network.deny), NULL, NULL},
+    {"Network", "Ask", KEY_RULES, true, offsetof(Profile, network.ask), NULL, NULL},
+    {"Network", "AllowPyPI", KEY_ITEMS, false, offsetof(Profile, network.pypi), NULL, network_add_pypi},
+    {"Network", "PyPIIndex", KEY_TEXT, false, offsetof(Profile, network.pypi_index), network_check_place, NULL},
+    {"Network", "PyPIFiles", KEY_ITEMS, false, offsetof(Profile, network.pypi_files), NULL, network_add_place},
+    {"Network", "AllowNpm", KEY_ITEMS, false, offsetof(Profile, network.npm), NULL, network_add_npm},
+    {"Network", "NpmRegistry", KEY_TEXT, false, offsetof(Profile, network.npm_registry), network_check_place, NULL},
+    {"Network", "LogQueryStrings", KEY_FLAG, false, offsetof(Profile, network.log_query_strings), NULL, NULL},
+    {"Network", "AllowPrivate", KEY_ITEMS, false, offsetof(Profile, network.allow_private), NULL, network_add_range},
+    {"Network", "RestrictAddresses", KEY_ITEMS, false, offsetof(Profile, network.restrict_addresses), NULL,
+     network_add_range},
+    {"Network", "OnDenied", KEY_TEXT, false, offsetof(Profile, network.on_denied), network_check_on_denied, NULL},
+    {"Network", "ExpectDenied", KEY_ITEMS, false, offsetof(Profile, network.expect_denied), NULL, network_add_host},
+    {"Network", "UpstreamProxy", KEY_TEXT, false, offsetof(Profile, network.upstream_proxy), network_check_proxy, NULL},
+    {"Ceiling", "Allow", KEY_RULES, false, offsetof(Profile, network.ceiling), NULL, NULL},
 };
 
 static const char *const sections[] = {"Task", "Network", "Ceiling"};
@@ -76,10 +86,14 @@ int profile_new(const char *name, Profile **ret) {
         .isolation = strdup("native"),
         .image = strdup("host"),
         .limits = limits_default(),
-        .network = {.on_denied = strdup("log"), .upstream_proxy = strdup("")},
+        .network = {.on_denied = strdup("log"),
+                    .upstream_proxy = strdup(""),
+                    .pypi_index = strdup(""),
+                    .npm_registry = strdup("")},
     };
     if (!profile->name || !profile->description || !profile->isolation || !profile->image ||
-        !profile->network.on_denied || !profile->network.upstream_proxy)
+        !profile->network.on_denied || !profile->network.upstream_proxy || !profile->network.pypi_index ||
+        !profile->network.npm_registry)
         return -ENOMEM;
     *ret = TAKE_PTR(profile);
     return 0;
@@ -97,12 +111,16 @@ Profile *profile_free(Profile *profile) {
     strv_free(profile->system_calls);
     strv_free(profile->address_families);
     network_settings_done(&profile->network);
+    grants_done(&profile->grants);
     free(profile);
     return NULL;
 }
 
 static int assign_list(const Key *key, char ***list, const char *value, Error *error) {
     AUTO(strv_freep) char **words = NULL;
+
+    if (key->kind == KEY_RULES && url_rule_is_meant(value))
+        return network_add_rule(list, value, error);
 
     int r = conf_split_quoted(value, &words, error);
     if (r < 0)
@@ -115,8 +133,8 @@ static int assign_list(const Key *key, char ***list, const char *value, Error *e
             r = environment_assign(list, *word, error);
         else if (key->kind == KEY_RULES)
             r = network_add_rule(list, *word, error);
-        else if (key->kind == KEY_RANGES)
-            r = network_add_range(list, *word, error);
+        else if (key->kind == KEY_ITEMS)
+            r = key->add(list, *word, error);
         else if (strv_length(*list) >= LIST_LENGTH_MAX)
             r = error_set(error, ERROR_INVALID_ARGUMENT, "the list is longer than %d items", LIST_LENGTH_MAX);
         else if ((r = key->check(*word, error)) >= 0 && !strv_contains(*list, *word) && strv_append(list, *word) < 0)
@@ -159,9 +177,6 @@ static int refuse_key(const ConfLine *line, Error *error) {
     Spelling spelling = {.wrong = line->key};
     const char *elsewhere = NULL;
 
-    if (streq(line->section, "Network") && streq(line->key, "Ask"))
-        return error_set(error, ERROR_BAD_PROFILE, "Ask= is not available; this version has only Allow= and Deny=");
-
     for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
         if (streq(key->section, line->section))
             spelling_offer(&spelling, key->name);
@@ -188,6 +203,7 @@ static int check_section(const char *section, Error *error) {
             return 0;
         spelling_offer(&spelling, sections[i]);
     }
+    spelling_offer(&spelling, "Secret NAME");
     return error_set(error, ERROR_BAD_PROFILE, "unknown section [%.100s]; the nearest valid one is [%s]", section,
                      spelling.nearest);
 }
@@ -203,6 +219,8 @@ static int assign_limit(Profile *profile, Limit limit, const ConfLine *line, Err
 }
 
 static int on_line(const ConfLine *line, void *userdata, Error *error) {
+    if (secret_is_section(line->section))
+        return secret_on_line(userdata, line, error);
     if (!line->key)
         return check_section(line->section, error);
 
@@ -262,6 +280,8 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
+    if (streq(name, "Secret"))
+        return secret_apply_option(profile, value, error);
 
     for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++) {
         if (!streq(key->name, name))
@@ -271,15 +291,18 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         /* One variable an item, and no quoting: a caller's value arrives as it is. */
         if (key->kind == KEY_ENVIRONMENT)
             return environment_assign(&profile->environment, value, error);
+        if (streq(name, "Allow"))
+            return network_allow_option(profile, value, error);
         if (key->kind == KEY_RULES)
-            return streq(name, "Allow") ? network_allow_option(profile, value, error)
-                                        : network_add_rule(&profile->network.option_deny, value, error);
+            return network_add_rule(streq(name, "Ask") ? &profile->network.option_ask : &profile->network.option_deny,
+                                    value, error);
         return assign(profile, key, value, error);
     }
     return -ENOENT;
 }
 
 void profile_offer_options(Spelling *spelling) {
+    spelling_offer(spelling, "Secret");
     for (const Key *key = keys; key < keys + ELEMENTSOF(keys); key++)
         if (key->is_option)
             spelling_offer(spelling, key->name);
@@ -329,4 +352,5 @@ void profile_visit(const Profile *profile, ProfileVisitor *visitor, void *userda
                 visitor(*section, limit_info[limit].key,
                         quantity_format(limit_info[limit].quantity, limits->of[limit]).text, false, userdata);
     }
+    secrets_visit(profile, visitor, userdata);
 }

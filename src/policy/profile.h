@@ -4,14 +4,18 @@
  * the format. */
 
 #include "base/text.h"
+#include "policy/grant.h"
 #include "policy/limit.h"
 
 /* As text, each rule in its one spelling. egress.h turns them into decisions. */
 typedef struct NetworkSettings {
-    char **allow, **deny, **expect_denied, **allow_private, **restrict_addresses;
-    char **ceiling;                     /* what a caller may add */
-    char **option_allow, **option_deny; /* what a caller did add */
+    char **allow, **deny, **ask, **expect_denied, **allow_private, **restrict_addresses;
+    char **ceiling;                                   /* what a caller may add */
+    char **option_allow, **option_deny, **option_ask; /* what a caller did add */
+    char **pypi, **npm, **pypi_files;
+    char *pypi_index, *npm_registry; /* empty for the public ones */
     char *on_denied, *upstream_proxy;
+    bool log_query_strings;
 } NetworkSettings;
 
 typedef struct Profile {
@@ -24,6 +28,7 @@ typedef struct Profile {
     char **system_calls, **address_families; /* beyond the shipped filter */
     bool log_output;
     NetworkSettings network;
+    Grants grants;
 } Profile;
 
 /* Where profiles are, the strongest first, ending in NULL. */

@@ -3,7 +3,8 @@
 #include <idn2.h>
 #include <stdio.h>
 
-#include "policy/rule.h"
+#include "base/text.h"
+#include "policy/url-rule.h"
 
 static bool is_ascii(const char *text) {
     for (; *text; text++)
@@ -44,5 +45,28 @@ int rule_normalize(const char *text, RuleText *ret, Error *error) {
     r = rule_parse(text, DEFAULT_PORTS_WEB, &rule, error);
     if (r >= 0)
         *ret = rule_format(&rule);
+    return r;
+}
+
+int url_rule_normalize(const char *text, char **ret, Error *error) {
+    const char *scheme = strstr(text, "://"), *host = scheme ? scheme + strlen("://") : text;
+    AUTO_FREE char *authority = strndup(host, strcspn(host, "/?#" WHITESPACE));
+    AUTO(buffer_done) Buffer converted = {0};
+    AUTO(url_rule_done) UrlRule rule = {0};
+    RuleText ascii;
+    int r;
+
+    if (!authority)
+        return error_oom(error);
+    if (!is_ascii(authority) && !strchr(authority, '@')) {
+        if ((r = rule_normalize(authority, &ascii, error)) < 0)
+            return r;
+        buffer_printf(&converted, "%.*s%s%s", (int) (host - text), text, ascii.text, host + strlen(authority));
+        text = buffer_data(&converted);
+    }
+
+    r = url_rule_parse(text, &rule, error);
+    if (r >= 0)
+        *ret = TAKE_PTR(rule.text);
     return r;
 }

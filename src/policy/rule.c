@@ -137,11 +137,13 @@ static bool ports_parse(const char *text, size_t size, Ports *ret) {
 
 static int refuse_url(const char *text, Error *error) {
     const char *scheme = strstr(text, "://"), *host = scheme ? scheme + 3 : text;
+    size_t length = strcspn(host, "/?#");
 
     return error_set(error, ERROR_INVALID_ARGUMENT,
-                     "\"%.200s\" is a URL, and this version has no rules for methods or paths; a rule is HOST or "
-                     "HOST:PORT, so for the whole host write %.*s",
-                     text, (int) MIN(strcspn(host, "/?#"), HOST_LENGTH_MAX), host);
+                     "\"%.200s\" is a URL, which needs a method and a line of its own, as in GET %s%.200s%s; for the "
+                     "whole host write %.*s",
+                     text, scheme ? "" : "https://", text, host[length] ? "" : "/**",
+                     (int) MIN(length, HOST_LENGTH_MAX), host);
 }
 
 static int parse_hosts(const char *text, const char *hosts, Rule *rule, Error *error) {
