@@ -88,7 +88,7 @@ def test_nothing_is_left_after_a_limit(option, command, status, limit, result):
 
 
 def test_nothing_is_left_after_a_failed_start(manager, create):
-    with refused("StartFailed", "No space left"):
+    with refused("StartFailed", "ScratchSize=60G", "does not fit"):
         create(Name="too-large", ScratchSize="60G")
     assert manager.ids() == []
     assert_ends_as(id_of("too-large"), "setup-failed")
