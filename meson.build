@@ -36,6 +36,7 @@ configure_file(output: 'config.h', configuration: {
     'CORDON_DATA_DIR': '"@0@"'.format(datadir),
     'CORDON_CONFIG_DIR': '"@0@"'.format(prefix / get_option('sysconfdir') / 'cordon'),
     'CORDON_RUNTIME_DIR': '"/run/cordon"',
+    'CORDON_STATE_DIR': '"/var/lib/cordon"',
     'CORDON_SCRATCH_DIR': '"/var/lib/cordon/scratch"',
 })
 includes = include_directories('.', 'src')
@@ -58,6 +59,7 @@ subdir('src/unit')
 subdir('src/daemon')
 subdir('src/setup')
 subdir('src/sweep')
+subdir('src/mint')
 subdir('src/keeper')
 subdir('src/init')
 subdir('src/ctl')

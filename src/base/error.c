@@ -26,6 +26,8 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_NOT_EMPTY] = "io.cordon1.Error.NotEmpty",
     [ERROR_PERMISSION_DENIED] = "io.cordon1.Error.PermissionDenied",
     [ERROR_DISK_FULL] = "io.cordon1.Error.DiskFull",
+    [ERROR_NO_SUCH_SECRET] = "io.cordon1.Error.NoSuchSecret",
+    [ERROR_NO_SUCH_APPROVAL] = "io.cordon1.Error.NoSuchApproval",
 };
 
 /* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.

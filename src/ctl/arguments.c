@@ -2,8 +2,10 @@
 
 #include <stdio.h>
 
+#include "base/secret.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "ctl/output.h"
 #include "policy/limit.h"
 #include "policy/name.h"
 
@@ -94,6 +96,9 @@ static int set_option(json_t *options, const char *key, const char *value, bool 
         if (r >= 0 && !text_is_valid(value, strlen(value)))
             r = error_set(error, ERROR_INVALID_ARGUMENT, "the value of %.*s is not valid UTF-8, which D-Bus requires",
                           (int) MIN(strcspn(value, "="), 100), value);
+        if (r >= 0 && variable_looks_secret(value))
+            say("warning: %.*s looks like a secret, and the task can read it; --secret keeps one out of its reach",
+                (int) MIN(strcspn(value, "="), 100), value);
     } else if (limit < LIMIT_COUNT) {
         r = limit_parse(limit, value, &(uint64_t){0}, error);
         if (r < 0)
@@ -113,6 +118,10 @@ static json_t *options_of(Arguments *arguments, const Option *option) {
 
 static int send_text(Arguments *arguments, const Option *option, const char *value, Error *error) {
     return set_option(options_of(arguments, option), option->key, value, false, error);
+}
+
+static int send_flag(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    return send_text(arguments, option, "yes", error);
 }
 
 static int send_list(Arguments *arguments, const Option *option, const char *value, Error *error) {
@@ -147,6 +156,8 @@ static const Option options[] = {
     {OPTIONS_TASK, "env", "NAME=VALUE", send_list, "a variable for every command", "Environment"},
     {OPTIONS_TASK, "allow", "RULE", send_list, "a host that the task may reach, such as example.org:22", "Allow"},
     {OPTIONS_TASK, "deny", "RULE", send_list, "a host that it may not", "Deny"},
+    {OPTIONS_TASK, "ask", "RULE", send_list, "a host or a request that needs approval", "Ask"},
+    {OPTIONS_TASK, "secret", "NAME:VARIABLE:HOST", send_list, "a stored secret, for one host", "Secret"},
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
@@ -173,6 +184,10 @@ static const Option options[] = {
      STORE(since)},
 
     {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
+
+    {OPTIONS_APPROVALS, "watch", NULL, store_flag, "wait for requests, and ask about each", STORE(follow)},
+    {OPTIONS_APPROVE, "for-task", NULL, send_flag, "also the task's later requests under this rule", "ForTask"},
+    {OPTIONS_DENY, "reason", "TEXT", send_text, "what the task is told", "Reason"},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},

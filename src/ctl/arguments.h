@@ -17,6 +17,9 @@ typedef enum OptionGroup {
     OPTIONS_AUDIT = 1 << 6,
     OPTIONS_JSON = 1 << 7,
     OPTIONS_EXPOSE = 1 << 8,
+    OPTIONS_APPROVALS = 1 << 9,
+    OPTIONS_APPROVE = 1 << 10,
+    OPTIONS_DENY = 1 << 11,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */

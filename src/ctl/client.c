@@ -67,6 +67,8 @@ static int compose(sd_bus *bus, const char *path, const Call *call, sd_bus_messa
         r = sd_bus_message_append(message, "q", call->port);
     if (r >= 0 && call->text)
         r = sd_bus_message_append(message, "s", call->text);
+    if (r >= 0 && call->secret && (r = sd_bus_message_sensitive(message)) >= 0)
+        r = sd_bus_message_append(message, "s", call->secret);
     if (r >= 0 && call->argv)
         r = sd_bus_message_append_strv(message, (char **) call->argv);
     if (r >= 0 && call->options)

@@ -25,7 +25,7 @@ typedef struct Call {
     const char *member;
     const uint64_t *handle;
     uint16_t port;
-    const char *text;
+    const char *text, *secret;
     char *const *argv;
     const json_t *options;
     bool repeatable;  /* made again if cordond restarts */

@@ -46,6 +46,12 @@ static const Verb verbs[] = {
      "Say whether a profile allows a connection, and why"},
     {"profile suggest", "TASK", 1, 1, OPTIONS_JSON, verb_profile_suggest,
      "Print the rules that a blocked task would have needed"},
+    {"secret set", "NAME", 1, 1, 0, verb_secret_set, "Store or rotate a secret; its value comes on stdin"},
+    {"secret list", "", 0, 0, OPTIONS_JSON, verb_secret_list, "List the names of the stored secrets"},
+    {"secret remove", "NAME", 1, 1, 0, verb_secret_remove, "Remove a secret, and take it from running tasks"},
+    {"approvals", "", 0, 0, OPTIONS_APPROVALS | OPTIONS_JSON, verb_approvals, "Show the requests that wait for a person"},
+    {"approve", "REQUEST", 1, 1, OPTIONS_APPROVE, verb_approve, "Let a request go ahead"},
+    {"deny", "REQUEST", 1, 1, OPTIONS_DENY, verb_deny, "Refuse a request"},
     {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks"},
     {0},
 };

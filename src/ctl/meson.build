@@ -8,5 +8,6 @@ ctl_dep = declare_dependency(
                               embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 
-executable('cordonctl', 'main.c', 'verb-audit.c', 'verb-cp.c', 'verb-doctor.c', 'verb-network.c',
-           'verb-profile.c', 'verb-run.c', 'verb-status.c', 'verb-tasks.c', dependencies: ctl_dep, install: true)
+executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-cp.c', 'verb-doctor.c', 'verb-network.c',
+           'verb-profile.c', 'verb-run.c', 'verb-secret.c',
+           'verb-status.c', 'verb-tasks.c', dependencies: ctl_dep, install: true)

@@ -8,6 +8,7 @@
 #include "policy/advice.h"
 
 #define EXIT_DENIED 1
+#define EXIT_ASKS 2
 
 int verb_expose(const Arguments *arguments, Error *error) {
     AUTO(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
@@ -49,17 +50,19 @@ int verb_profile_explain(const Arguments *arguments, Error *error) {
         return r;
 
     const Verdict *verdict = &explanation.verdict;
-    json_auto_t *result =
-        json_pack("{s:s,s:o,s:i,s:s,s:o,s:s?}", "id", profile->name, "host", json_text(explanation.target.host), "port",
-                  explanation.target.port, "verdict", verdict_allows(verdict) ? "allow" : "deny", "rule",
-                  json_text(verdict->rule), "reason", reason_name(verdict->reason));
+    json_auto_t *result = json_pack("{s:s,s:o,s:i,s:s,s:o,s:s?}", "id", profile->name, "host",
+                                    json_text(explanation.target.host), "port", explanation.target.port, "verdict",
+                                    verdict_allows(verdict) ? "allow"
+                                    : verdict_asks(verdict) ? "ask"
+                                                            : "deny",
+                                    "rule", json_text(verdict->rule), "reason", reason_name(verdict->reason));
     if (!result)
         return error_oom(error);
     if (arguments->json)
         print_json(result);
     else
         print_line("%s", explanation.sentence);
-    return verdict_allows(verdict) ? 0 : EXIT_DENIED;
+    return verdict_allows(verdict) ? 0 : verdict_asks(verdict) ? EXIT_ASKS : EXIT_DENIED;
 }
 
 static const char *record_field(const char *name, void *userdata) {

@@ -1,7 +1,9 @@
 #include "daemon/manager-bus.h"
 
+#include "daemon/approval.h"
 #include "daemon/order.h"
 #include "daemon/task.h"
+#include "daemon/vault.h"
 
 static int get_task(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
     const char *id;
@@ -37,16 +39,35 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     return r < 0 ? error_errno(error, r, "cannot list the tasks") : 0;
 }
 
+/* X(member, signature, argument names, result signature, result names, handler) */
+#define MANAGER_METHODS(X) \
+    X("Run", "sasa{sv}", "profile\0argv\0options\0", "issa{sv}", "status\0stdout\0stderr\0details\0", order_place) \
+    X("CreateTask", "sa{sv}", "profile\0options\0", "so", "id\0task\0", order_place) \
+    X("GetTask", "s", "id\0", "o", "task\0", get_task) \
+    X("ListTasks", "", "", "a(ssssso)", "tasks\0", list_tasks) \
+    X("SetSecret", "ss", "name\0value\0", "", "", vault_set) \
+    X("RemoveSecret", "s", "name\0", "", "", vault_remove) \
+    X("ListSecrets", "", "", "a(st)", "secrets\0", vault_list) \
+    X("ListApprovals", "", "", "a(sa{sv})", "requests\0", approval_list) \
+    X("Approve", "sa{sv}", "id\0options\0", "", "", approval_decide) \
+    X("Deny", "sa{sv}", "id\0options\0", "", "", approval_decide)
+
 static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
-    const char *member = sd_bus_message_get_member(call);
-    int (*handler)(Manager *, sd_bus_message *, const Caller *, Error *) = streq(member, "GetTask")     ? get_task
-                                                                           : streq(member, "ListTasks") ? list_tasks
-                                                                                                        : order_place;
+    static const struct {
+        const char *member;
+        int (*handle)(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error);
+    } methods[] = {
+#define X(member, signature, names, result_signature, result_names, handler) {member, handler},
+        MANAGER_METHODS(X)
+#undef X
+    };
     Caller caller;
     Error error;
 
-    if (caller_authorize(call, &caller, &error) < 0 || handler(userdata, call, &caller, &error) < 0)
-        return caller_refuse(call, &error);
+    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+        if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
+            (caller_authorize(call, &caller, &error) < 0 || methods[i].handle(userdata, call, &caller, &error) < 0))
+            return caller_refuse(call, &error);
     return 1;
 }
 
@@ -58,15 +79,16 @@ static int get_version(sd_bus *bus, const char *path, const char *interface, con
 /* on_method() does the authorising. */
 static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
-    SD_BUS_METHOD_WITH_NAMES("Run", "sasa{sv}", "profile\0argv\0options\0", "issa{sv}",
-                             "status\0stdout\0stderr\0details\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD_WITH_NAMES("CreateTask", "sa{sv}", "profile\0options\0", "so", "id\0task\0", on_method,
+#define X(member, signature, names, result_signature, result_names, handler) \
+    SD_BUS_METHOD_WITH_NAMES(member, signature, names, result_signature, result_names, on_method, \
                              SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD_WITH_NAMES("GetTask", "s", "id\0", "o", "task\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD_WITH_NAMES("ListTasks", "", "", "a(ssssso)", "tasks\0", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_SIGNAL_WITH_NAMES("TaskNew", "so", "id\0task\0", 0),
+    MANAGER_METHODS(X)
+#undef X
+        SD_BUS_SIGNAL_WITH_NAMES("TaskNew", "so", "id\0task\0", 0),
     SD_BUS_SIGNAL_WITH_NAMES("TaskRemoved", "sos", "id\0task\0result\0", 0),
     SD_BUS_SIGNAL_WITH_NAMES("EgressDenied", "ssqs", "id\0host\0port\0rule\0", 0),
+    SD_BUS_SIGNAL_WITH_NAMES("ApprovalRequested", "sa{sv}", "id\0details\0", 0),
+    SD_BUS_SIGNAL_WITH_NAMES("ApprovalEnded", "s", "id\0", 0),
     SD_BUS_PROPERTY("Version", "s", get_version, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_VTABLE_END,
 };

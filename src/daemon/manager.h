@@ -17,12 +17,16 @@
 #define STARTING_MAX 16
 #define QUEUED_MAX 1024
 
+typedef struct Approval Approval;
+typedef struct Change Change;
 typedef struct Task Task;
 
 typedef struct Manager {
     sd_event *event;
     sd_bus *bus;
-    TAILQ_HEAD(, Task) tasks; /* oldest first */
+    TAILQ_HEAD(, Task) tasks;         /* oldest first */
+    TAILQ_HEAD(, Approval) approvals; /* likewise */
+    TAILQ_HEAD(, Change) changes;     /* of secrets */
     FilterCache filters;
     uint64_t next_cpu;
 } Manager;

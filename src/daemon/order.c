@@ -86,7 +86,8 @@ static int apply_value(Order *order, const Option *option, const char *value, Er
 }
 
 static bool is_list(const char *name) {
-    return streq(name, "Labels") || streq(name, "Environment") || streq(name, "Allow") || streq(name, "Deny");
+    return streq(name, "Labels") || streq(name, "Environment") || streq(name, "Allow") || streq(name, "Deny") ||
+           streq(name, "Ask") || streq(name, "Secret");
 }
 
 static int on_option(const Option *option, void *userdata, Error *error) {
@@ -187,6 +188,9 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
     limits_to_draft(&profile->limits, &spec);
     egress_to_draft(profile, &spec);
+    r = grants_to_draft(profile, caller->uid, &spec, error);
+    if (r < 0)
+        return r;
 
     /* Tasks take turns at the processors, or all would crowd onto the first. */
     draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "base/fd.h"
+#include "daemon/properties.h"
+#include "daemon/vault.h"
 #include "policy/egress.h"
-
-#define SYSTEMD "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 
 /* The limits themselves are on the payload cgroup. The unit's are these higher, for keeper, init and file calls. */
 #define MEMORY_HEADROOM (384 * MIB)
@@ -20,34 +20,13 @@
 #define GATE_DESCRIPTORS_PER_CONNECTION 4
 #define GATE_THREADS UINT64_C(16)
 
-/* A message of unit properties that remembers its first failure. */
-typedef struct Properties {
-    sd_bus_message *message;
-    int result;
-} Properties;
-
-static void add(Properties *properties, const char *name, const char *type, ...) {
-    va_list arguments;
-    int r = properties->result;
-
-    va_start(arguments, type);
-    if (r >= 0 && (r = sd_bus_message_open_container(properties->message, 'r', "sv")) >= 0 &&
-        (r = sd_bus_message_append(properties->message, "s", name)) >= 0 &&
-        (r = sd_bus_message_open_container(properties->message, 'v', type)) >= 0 &&
-        (r = sd_bus_message_appendv(properties->message, type, arguments)) >= 0 &&
-        (r = sd_bus_message_close_container(properties->message)) >= 0)
-        r = sd_bus_message_close_container(properties->message);
-    va_end(arguments);
-    properties->result = r;
-}
-
 /* The spec is a descriptor, not properties, so systemd neither expands nor shows what a caller put in it. */
-static int seal_spec(const Spec *spec) {
+static int seal(const Buffer *spec) {
     AUTO_CLOSE int fd = memfd_create("cordon-spec", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
 
-    int r = fd_write_all(fd, buffer_data(&spec->bytes), spec->bytes.size);
+    int r = fd_write_all(fd, buffer_data(spec), spec->size);
     if (r >= 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
         r = -errno;
     return r < 0 ? r : TAKE_FD(fd);
@@ -60,20 +39,20 @@ static void add_common(Properties *properties, const Spec *spec, const char *rol
     snprintf(description, sizeof(description), "cordon %s %s (profile %s, owner %s)", role,
              message_text(message, FIELD_NAME) ?: spec->id, message_text(message, FIELD_PROFILE),
              message_text(message, FIELD_OWNER));
-    add(properties, "Description", "s", description);
-    add(properties, "Documentation", "as", 1, "man:cordonctl(1)");
-    add(properties, "Slice", "s", layout_slice(message).text);
-    add(properties, "After", "as", 1, "systemd-journald.service");
-    add(properties, "CollectMode", "s", "inactive-or-failed");
-    add(properties, "DynamicUser", "b", true);
-    add(properties, "RuntimeDirectory", "as", 1, runtime.text + strlen("/run/"));
-    add(properties, "MemorySwapMax", "t", UINT64_C(0));
+    properties_add(properties, "Description", "s", description);
+    properties_add(properties, "Documentation", "as", 1, "man:cordonctl(1)");
+    properties_add(properties, "Slice", "s", layout_slice(message).text);
+    properties_add(properties, "After", "as", 1, "systemd-journald.service");
+    properties_add(properties, "CollectMode", "s", "inactive-or-failed");
+    properties_add(properties, "DynamicUser", "b", true);
+    properties_add(properties, "RuntimeDirectory", "as", 1, runtime.text + strlen("/run/"));
+    properties_add(properties, "MemorySwapMax", "t", UINT64_C(0));
     /* When the host itself runs out of memory, tasks go before its services. */
-    add(properties, "OOMScoreAdjust", "i", 200);
-    add(properties, "StandardError", "s", "journal");
+    properties_add(properties, "OOMScoreAdjust", "i", 200);
+    properties_add(properties, "StandardError", "s", "journal");
     /* journald drops what goes over this without a word, and 0 would mean its default. */
-    add(properties, "LogRateLimitIntervalUSec", "t", USEC_PER_SEC);
-    add(properties, "LogRateLimitBurst", "u", 100000000U);
+    properties_add(properties, "LogRateLimitIntervalUSec", "t", USEC_PER_SEC);
+    properties_add(properties, "LogRateLimitBurst", "u", 100000000U);
 }
 
 static void add_task(Properties *properties, const Spec *spec, int spec_fd, int startup) {
@@ -82,86 +61,124 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
 
     add_common(properties, spec, "task", layout_runtime(spec->id, NULL));
     /* Not Requires=: a task whose gate has died goes on, without a network. */
-    add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
-    add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
-    add(properties, "PrivateNetwork", "b", true);
-    add(properties, "ExecStartEx", "a(sasas)", 1, CORDON_LIBEXEC_DIR "/cordon-setup", 1, "cordon-setup", 1,
-        "privileged");
-    add(properties, "ExecStopPostEx", "a(sasas)", 1, CORDON_LIBEXEC_DIR "/cordon-sweep", 1, "cordon-sweep", 1,
-        "privileged");
-    add(properties, "StandardInputFileDescriptor", "h", spec_fd);
-    add(properties, "StandardOutputFileDescriptor", "h", startup);
+    properties_add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
+    properties_add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
+    properties_add(properties, "PrivateNetwork", "b", true);
+    properties_add_program(properties, "ExecStartEx", "cordon-setup", true);
+    properties_add_program(properties, "ExecStopPostEx", "cordon-sweep", true);
+    properties_add(properties, "StandardInputFileDescriptor", "h", spec_fd);
+    properties_add(properties, "StandardOutputFileDescriptor", "h", startup);
     /* SIGTERM goes to the keeper alone, which answers its callers before it kills the rest. */
-    add(properties, "KillMode", "s", "mixed");
-    add(properties, "TimeoutStopUSec", "t", 45 * USEC_PER_SEC);
+    properties_add(properties, "KillMode", "s", "mixed");
+    properties_add(properties, "TimeoutStopUSec", "t", 45 * USEC_PER_SEC);
 
-    add(properties, "DelegateControllers", "as", 4, "cpu", "memory", "io", "pids");
-    add(properties, "OOMPolicy", "s", "continue");
-    add(properties, "MemoryMax", "t", limits.of[LIMIT_MEMORY] + MEMORY_HEADROOM);
-    add(properties, "TasksMax", "t", limits.of[LIMIT_PROCESSES] + PROCESS_HEADROOM);
-    add(properties, "CPUQuotaPerSecUSec", "t", (limits.of[LIMIT_CPU] + CPU_HEADROOM_PERCENT) * USEC_PER_SEC / 100);
+    properties_add(properties, "DelegateControllers", "as", 4, "cpu", "memory", "io", "pids");
+    properties_add(properties, "OOMPolicy", "s", "continue");
+    properties_add(properties, "MemoryMax", "t", limits.of[LIMIT_MEMORY] + MEMORY_HEADROOM);
+    properties_add(properties, "TasksMax", "t", limits.of[LIMIT_PROCESSES] + PROCESS_HEADROOM);
+    properties_add(properties, "CPUQuotaPerSecUSec", "t",
+                   (limits.of[LIMIT_CPU] + CPU_HEADROOM_PERCENT) * USEC_PER_SEC / 100);
     /* A backstop, behind every clock of the keeper's. */
-    add(properties, "RuntimeMaxUSec", "t",
-        saturating_add(limits.of[LIMIT_RUNTIME], limits.of[LIMIT_COLLECT] + hold + START_PATIENCE_USEC));
+    properties_add(properties, "RuntimeMaxUSec", "t",
+                   saturating_add(limits.of[LIMIT_RUNTIME], limits.of[LIMIT_COLLECT] + hold + START_PATIENCE_USEC));
 }
 
-/* DynamicUser= makes the file system read-only, and the gate loads its own seccomp filter. */
+/* For a unit that lives and dies with the task's. DynamicUser= has made its file system read-only. */
+static void add_companion(Properties *properties, const Spec *spec) {
+    properties_add(properties, "BindsTo", "as", 1, layout_unit(spec->id).text);
+    properties_add(properties, "CapabilityBoundingSet", "t", UINT64_C(0));
+    properties_add(properties, "ProtectHome", "s", "yes");
+    properties_add(properties, "ProtectProc", "s", "invisible");
+    properties_add_rlimit(properties, "LimitCORE", 1);
+}
+
+/* The property holds a path. systemd decrypts the file, into memory that only the unit's user can read. */
+static void add_credential(Properties *properties, const Grant *grant) {
+    properties_add(properties, "LoadCredentialEncrypted", "a(ss)", 1, grant->credential,
+                   vault_path(grant->credential).text);
+}
+
+/* The gate loads its own seccomp filter. */
 static void add_gate(Properties *properties, const Spec *spec, int socket) {
     uint64_t connections = limits_from_message(&spec->message).of[LIMIT_OPEN_CONNECTIONS];
     uint64_t descriptors = GATE_DESCRIPTORS + GATE_DESCRIPTORS_PER_CONNECTION * connections;
 
     add_common(properties, spec, "gate of", layout_gate_runtime(spec->id));
-    /* It exits when the keeper does. This is for one that does not. */
-    add(properties, "BindsTo", "as", 1, layout_unit(spec->id).text);
-    add(properties, "ExecStart", "a(sasb)", 1, CORDON_LIBEXEC_DIR "/cordon-gate", 1, "cordon-gate", false);
-    add(properties, "StandardInputFileDescriptor", "h", socket);
-    add(properties, "StandardOutput", "s", "null");
-    add(properties, "TimeoutStopUSec", "t", 8 * USEC_PER_SEC);
+    add_companion(properties, spec);
+    properties_add_program(properties, "ExecStartEx",
+                           egress_needs_inspection(&spec->message) ? "cordon-gate-inspect" : "cordon-gate", false);
+    properties_add(properties, "StandardInputFileDescriptor", "h", socket);
+    properties_add(properties, "StandardOutput", "s", "null");
+    properties_add(properties, "TimeoutStopUSec", "t", 8 * USEC_PER_SEC);
 
-    add(properties, "CapabilityBoundingSet", "t", UINT64_C(0));
-    add(properties, "ProtectHome", "s", "yes");
-    add(properties, "ProtectProc", "s", "invisible");
-    add(properties, "MemoryMax", "t", GATE_MEMORY + GATE_MEMORY_PER_CONNECTION * connections);
-    add(properties, "TasksMax", "t", GATE_THREADS);
-    add(properties, "CPUQuotaPerSecUSec", "t", USEC_PER_SEC);
-    add(properties, "LimitNOFILE", "t", descriptors);
-    add(properties, "LimitNOFILESoft", "t", descriptors);
-    add(properties, "LimitCORE", "t", UINT64_C(1));
-    add(properties, "LimitCORESoft", "t", UINT64_C(1));
+    properties_add(properties, "MemoryMax", "t", GATE_MEMORY + GATE_MEMORY_PER_CONNECTION * connections);
+    properties_add(properties, "TasksMax", "t", GATE_THREADS);
+    properties_add(properties, "CPUQuotaPerSecUSec", "t", USEC_PER_SEC);
+    properties_add_rlimit(properties, "LimitNOFILE", descriptors);
 }
 
-int systemd_start_task(sd_bus *bus, const Spec *spec, int startup, int gate, sd_bus_message_handler_t handler,
-                       void *userdata, sd_bus_slot **ret_slot) {
-    AUTO(sd_bus_message_unrefp) sd_bus_message *call = NULL;
-    int r;
+static int add_minter(Properties *properties, Task *task, size_t index) {
+    AUTO(draft_done) Draft order = spec_identity(&task->spec.message);
+    const Grant *grant = &task->gate.grants.items[index];
 
-    AUTO_CLOSE int spec_fd = seal_spec(spec);
+    draft_number(&order, FIELD_OFFSET, index);
+    int r = draft_seal(&order, 0);
+    AUTO_CLOSE int order_fd = r < 0 ? r : seal(&order.buffer);
+    AUTO_CLOSE int answer = order_fd < 0 ? order_fd : gate_expect_minter(task, index);
+    if (answer < 0)
+        return answer;
+
+    properties_begin_unit(properties, task->manager->bus, layout_mint_unit(task->spec.id, index).text);
+    add_common(properties, &task->spec, "minter of", layout_mint_runtime(task->spec.id, index));
+    add_companion(properties, &task->spec);
+    if (vault_has(grant->credential))
+        add_credential(properties, grant);
+    properties_add_program(properties, "ExecStartEx", "cordon-mint", false);
+    properties_add(properties, "StandardInputFileDescriptor", "h", order_fd);
+    properties_add(properties, "StandardOutputFileDescriptor", "h", answer);
+    /* At shutdown, Revoke= still needs the network. */
+    properties_add(properties, "After", "as", 2, "network.target", "nss-lookup.target");
+    properties_add(properties, "KillMode", "s", "mixed");
+    properties_add(properties, "TimeoutStopUSec", "t", 3 * MINT_PATIENCE_USEC);
+    properties_add(properties, "MemoryMax", "t", 512 * MIB);
+    properties_add(properties, "TasksMax", "t", UINT64_C(128));
+    properties_add(properties, "PrivateDevices", "b", true);
+    properties_add(properties, "ProtectKernelTunables", "b", true);
+    properties_add(properties, "ProtectControlGroups", "b", true);
+    properties_add(properties, "RestrictNamespaces", "t", UINT64_C(0));
+    properties_add(properties, "SystemCallFilter", "(bas)", true, 1, "@system-service");
+    properties_add(properties, "SystemCallErrorNumber", "i", EPERM);
+    return 0;
+}
+
+int systemd_start_task(Task *task, int startup, int gate, sd_bus_message_handler_t handler) {
+    AUTO(properties_done) Properties properties = {0};
+    const Grants *grants = &task->gate.grants;
+    const Spec *spec = &task->spec;
+    int r = 0;
+
+    AUTO_CLOSE int spec_fd = seal(&spec->bytes);
     if (spec_fd < 0)
         return spec_fd;
-    if ((r = sd_bus_message_new_method_call(bus, &call, SYSTEMD, "StartTransientUnit")) < 0 ||
-        (r = sd_bus_message_append(call, "ss", layout_unit(spec->id).text, "fail")) < 0 ||
-        (r = sd_bus_message_open_container(call, 'a', "(sv)")) < 0)
-        return r;
 
-    Properties properties = {call};
+    properties_begin_unit(&properties, task->manager->bus, layout_unit(spec->id).text);
     add_task(&properties, spec, spec_fd, startup);
-    /* As an auxiliary unit, the gate comes to exist in the same step, or neither does. */
-    if ((r = properties.result) < 0 || (r = sd_bus_message_close_container(call)) < 0 ||
-        (r = sd_bus_message_open_container(call, 'a', "(sa(sv))")) < 0 ||
-        (r = sd_bus_message_open_container(call, 'r', "sa(sv)")) < 0 ||
-        (r = sd_bus_message_append(call, "s", layout_gate_unit(spec->id).text)) < 0 ||
-        (r = sd_bus_message_open_container(call, 'a', "(sv)")) < 0)
-        return r;
+    for (size_t i = 0; i < grants->count; i++)
+        if (grants->items[i].mint)
+            properties_add(&properties, "Wants", "as", 1, layout_mint_unit(spec->id, i).text);
+
+    properties_begin_unit(&properties, task->manager->bus, layout_gate_unit(spec->id).text);
     add_gate(&properties, spec, gate);
-    r = properties.result;
-    for (int depth = 3; depth > 0 && r >= 0; depth--)
-        r = sd_bus_message_close_container(call);
-    return r < 0 ? r : sd_bus_call_async(bus, ret_slot, call, handler, userdata, UINT64_MAX);
+    for (size_t i = 0; i < grants->count; i++)
+        if (!grants->items[i].mint)
+            add_credential(&properties, &grants->items[i]);
+
+    for (size_t i = 0; i < grants->count && r >= 0; i++)
+        if (grants->items[i].mint)
+            r = add_minter(&properties, task, i);
+    return r < 0 ? r : properties_send(&properties, handler, task, &task->systemd_call);
 }
 
 void systemd_stop_task(sd_bus *bus, const char *id) {
-    int r = sd_bus_call_method_async(bus, NULL, SYSTEMD, "StopUnit", NULL, NULL, "ss", layout_unit(id).text, "replace");
-
-    if (r < 0)
-        log_warning("Cannot ask systemd to stop task %s: %s", id, strerror(-r));
+    unit_stop(bus, layout_unit(id).text);
 }

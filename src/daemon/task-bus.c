@@ -1,7 +1,7 @@
 #include "daemon/task-bus.h"
 
 #include "base/strv.h"
-#include "daemon/caller.h"
+#include "daemon/approval.h"
 #include "daemon/task.h"
 #include "policy/limit.h"
 #include "unit/usage.h"
@@ -14,7 +14,8 @@ static int forward(Task *task, sd_bus_message *call, Error *error) {
     if (r < 0)
         return r;
     if (!method)
-        return task_stop(task, call, error);
+        return sd_bus_message_is_method_call(call, NULL, "Stop") ? task_stop(task, call, error)
+                                                                 : approval_request(task, call, &caller, error);
 
     AUTO(draft_done) Draft request = draft_new(method->request, 0);
     draft_text(&request, FIELD_CALLER, caller.name);
@@ -97,6 +98,8 @@ static const sd_bus_vtable vtable[] = {
     TASK_METHODS(X)
 #undef X
         SD_BUS_METHOD("Stop", "", "", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_NAMES("RequestApproval", "sa{sv}", "text\0options\0", "bsa{sv}", "approved\0reason\0details\0",
+                             on_method, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_PROPERTY("Id", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Name", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Owner", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),

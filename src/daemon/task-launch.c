@@ -8,19 +8,33 @@
 #include "daemon/systemd.h"
 #include "daemon/task.h"
 
+void task_fail(Task *task, const char *cause) {
+    task_note_failure(task, "%s", cause);
+    systemd_stop_task(task->manager->bus, task->spec.id);
+    task_leave(task);
+}
+
+void task_check_ready(Task *task) {
+    if (task->phase == PHASE_STARTING && task->built && !task->keeper && !gate_is_behind(&task->gate) &&
+        task_claim(task) < 0)
+        task_fail(task, "its keeper cannot be reached");
+}
+
 /* Setup, or the keeper that it became, says how it went. This socket closes when systemd forgets the unit. */
 static int on_startup_message(Link *link, const Message *message, void *userdata) {
     Task *task = userdata;
 
     if (message->type == MESSAGE_ERROR)
         task_note_failure(task, "%s", message_text(message, FIELD_MESSAGE) ?: "no cause was given");
-    if (message->type != MESSAGE_READY || task->keeper)
+    if (message->type != MESSAGE_READY || task->built)
         return 0;
 
-    int r = task_claim(task);
-    if (r < 0)
-        task_note_failure(task, "cannot reach its keeper: %s", strerror(-r));
-    return r;
+    task->built = true;
+    if (gate_connect(task) < 0)
+        task_fail(task, "its gate cannot be reached");
+    else
+        task_check_ready(task);
+    return 0;
 }
 
 static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
@@ -36,11 +50,8 @@ static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *
 }
 
 static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdata) {
-    Task *task = userdata;
-
-    task_note_failure(task, "it was not ready after %s", quantity_format(QUANTITY_TIME, START_PATIENCE_USEC).text);
-    systemd_stop_task(task->manager->bus, task->spec.id);
-    task_leave(task);
+    task_fail(userdata,
+              name_format("it was not ready after %s", quantity_format(QUANTITY_TIME, START_PATIENCE_USEC).text).text);
     return 0;
 }
 
@@ -63,7 +74,7 @@ static int launch(Task *task) {
     if (r >= 0)
         r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
     if (r >= 0)
-        r = systemd_start_task(manager->bus, &task->spec, theirs, gates, on_unit_started, task, &task->systemd_call);
+        r = systemd_start_task(task, theirs, gates, on_unit_started);
     if (r < 0)
         return r;
 

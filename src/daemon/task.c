@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/timer.h"
-#include "daemon/caller.h"
+#include "daemon/approval.h"
 #include "daemon/systemd.h"
+#include "daemon/vault.h"
 
 /* A keeper that has not obeyed by then is left to systemd. */
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
@@ -49,6 +48,7 @@ static Task *task_new(Manager *manager) {
 
     task->manager = manager;
     task->last_id = ID_STOP;
+    task->gate.waiting = stream_new(-1, 0, false);
     TAILQ_INIT(&task->pending);
     TAILQ_INSERT_TAIL(&manager->tasks, task, link);
     return task;
@@ -59,6 +59,9 @@ void task_free(Task *task) {
         return;
     while (!TAILQ_EMPTY(&task->pending))
         pending_free(task, TAILQ_FIRST(&task->pending));
+    approvals_drop(task, true);
+    journal_free(task->journal);
+    gate_done(&task->gate);
     TAILQ_REMOVE(&task->manager->tasks, task, link);
     sd_bus_message_unref(task->creation);
     sd_bus_slot_unref(task->systemd_call);
@@ -113,6 +116,9 @@ static bool is_missing(Name path) {
 }
 
 void task_check_gone(Task *task) {
+    for (size_t i = 0; task->phase == PHASE_LEAVING && i < task->gate.grants.count; i++)
+        if (!is_missing(layout_mint_runtime(task->spec.id, i)))
+            return;
     if (task->phase == PHASE_LEAVING && is_missing(layout_runtime(task->spec.id, NULL)) &&
         is_missing(layout_gate_runtime(task->spec.id)))
         task_remove(task);
@@ -135,6 +141,9 @@ void task_leave(Task *task) {
     task->keeper = link_free(task->keeper);
     task->startup = link_free(task->startup);
     task->creator = sd_bus_track_unref(task->creator);
+    gate_disconnect(task);
+    approvals_drop(task, true);
+    vault_progress(manager);
     refresh(task);
 
     error_format(&error, ERROR_TASK_ENDED, "task %s %s", task->spec.id, task_result_phrase(task->ledger.result));
@@ -271,14 +280,11 @@ void task_on_link_close(Link *link, int code, void *userdata) {
 }
 
 static int connect_keeper(Task *task) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", layout_runtime(task->spec.id, RUNTIME_CONTROL).text);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *) &address, sizeof(address)) < 0)
-        return -errno;
-    return link_new(task->manager->event, stream_new(TAKE_FD(fd), MESSAGE_SIZE_MAX, true), on_keeper_message,
-                    task_on_link_close, task, &task->keeper);
+    int fd = layout_connect(task->spec.id, RUNTIME_CONTROL);
+    if (fd < 0)
+        return fd;
+    return link_new(task->manager->event, stream_new(fd, MESSAGE_SIZE_MAX, true), on_keeper_message, task_on_link_close,
+                    task, &task->keeper);
 }
 
 int task_claim(Task *task) {
@@ -319,6 +325,9 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
     if (r < 0)
         return error_errno(error, r, "cannot create the task");
 
+    if ((r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0)
+        return r;
+
     set_path(task);
     task->creation = sd_bus_message_ref(call);
     task->command = *command;
@@ -336,7 +345,8 @@ Task *task_recover(Manager *manager, const char *id) {
     /* One that was never claimed ends by itself, now that the cordond that asked for it is gone. */
     AUTO_CLOSE int fd = open(layout_runtime(id, RUNTIME_IDENTITY).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     task->ledger = ledger_read(id);
-    if (fd < 0 || spec_read(fd, &task->spec) < 0 || !streq(task->spec.id, id) || task->ledger.started == 0) {
+    if (fd < 0 || spec_read(fd, &task->spec) < 0 || !streq(task->spec.id, id) || task->ledger.started == 0 ||
+        gate_init(task, &(Error){0}) < 0) {
         systemd_stop_task(manager->bus, id);
         return NULL;
     }
@@ -345,6 +355,9 @@ Task *task_recover(Manager *manager, const char *id) {
     task->phase = connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
     refresh(task);
     task->announced = true;
+
+    if (task->phase == PHASE_CONNECTED && gate_connect(task) < 0)
+        gate_cut_off(task);
 
     const char *creator = message_text(&task->spec.message, FIELD_BOUND_TO);
     if (task->phase == PHASE_LEAVING)

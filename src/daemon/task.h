@@ -2,7 +2,8 @@
 
 /* cordond's side of a task: the connection to its keeper, and the calls that wait for an answer. */
 
-#include "daemon/manager.h"
+#include "audit/journal.h"
+#include "daemon/gate.h"
 #include "daemon/method.h"
 #include "unit/layout.h"
 #include "unit/ledger.h"
@@ -35,7 +36,10 @@ struct Task {
     sd_bus_message *creation; /* the Run or CreateTask that waits */
     Draft command;            /* of a Run */
     Error failure;
+    bool built; /* its keeper waits to be claimed */
     Link *startup, *keeper;
+    Gate gate;
+    Journal *journal; /* once we have had something to record */
     sd_bus_slot *systemd_call;
     sd_bus_track *creator;
     sd_event_source *timer;
@@ -55,6 +59,9 @@ void task_free(Task *task);
 bool task_is_live(const Task *task);
 /* Starts the unit of a queued task. On failure, the caller has been told and the task is freed. */
 int task_launch(Task *task);
+/* Claims a task that is starting, if it is built and its gate has its secrets. Both may free it. */
+void task_check_ready(Task *task);
+void task_fail(Task *task, const char *cause);
 /* Frees it, and tells everyone, if nothing of it is left. */
 void task_check_gone(Task *task);
 

@@ -10,6 +10,7 @@
 #include "keeper/client.h"
 #include "keeper/gate.h"
 #include "keeper/job.h"
+#include "policy/egress.h"
 #include "wire/confine.h"
 
 #define JOURNAL_PATIENCE_USEC (5 * USEC_PER_SEC)
@@ -80,6 +81,11 @@ static int build_environment(Keeper *keeper) {
                           "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" TASK_HOME "/.local/bin "
                           "HOME=" TASK_HOME " USER=" TASK_USER " LOGNAME=" TASK_USER " LANG=C.UTF-8");
 
+    /* For the runtimes that carry a list of CAs of their own. */
+    if (r >= 0 && egress_needs_inspection(&keeper->spec.message))
+        r = strv_append_words(&keeper->environment,
+                              "SSL_CERT_FILE=" TASK_BUNDLE " REQUESTS_CA_BUNDLE=" TASK_BUNDLE " PIP_CERT=" TASK_BUNDLE
+                              " GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=" TASK_BUNDLE " NODE_EXTRA_CA_CERTS=" TASK_AUTHORITY);
     FIELD_FOREACH (value, &keeper->spec.message)
         if (r >= 0 && value.field == FIELD_ENVIRONMENT)
             r = strv_assign(&keeper->environment, value.data);

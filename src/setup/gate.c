@@ -1,6 +1,8 @@
 #include "setup/gate.h"
 
 #include "base/fd.h"
+#include "policy/egress.h"
+#include "setup/trust.h"
 #include "unit/layout.h"
 
 #define PATIENCE_USEC USEC_PER_MINUTE
@@ -24,7 +26,11 @@ int gate_equip(Stream *gate, const Message *spec, Listeners *listeners, Error *e
         if (value.field != FIELD_ENVIRONMENT)
             draft_bytes(&policy, value.field, value.data, value.size);
 
-    int r = stream_queue(gate, &policy, NULL, 0);
+    int r = 0;
+    if (egress_needs_inspection(spec) && (r = layout_listen(message_text(spec, FIELD_TASK), RUNTIME_GATE)) >= 0)
+        listeners->fds[listeners->count++] = r;
+    if (r >= 0)
+        r = stream_queue(gate, &policy, NULL, 0);
     if (r >= 0)
         r = stream_queue(gate, &sockets, listeners->fds, listeners->count);
     if (r >= 0)
@@ -33,7 +39,7 @@ int gate_equip(Stream *gate, const Message *spec, Listeners *listeners, Error *e
     return r < 0 ? error_errno(error, r, "cannot reach the gate") : 0;
 }
 
-int gate_await(Stream *gate, uid_t *ret_uid, Error *error) {
+int gate_await(Stream *gate, const Message *spec, uid_t *ret_uid, Error *error) {
     Message answer;
 
     int r = stream_flush_wait(gate, PATIENCE_USEC);
@@ -47,5 +53,6 @@ int gate_await(Stream *gate, uid_t *ret_uid, Error *error) {
         return -EIO;
     }
     *ret_uid = (uid_t) message_number(&answer, FIELD_UID, 0);
-    return 0;
+    return egress_needs_inspection(spec) ? trust_install(spec, message_text(&answer, FIELD_CERTIFICATE) ?: "", error)
+                                         : 0;
 }

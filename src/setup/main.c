@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -36,17 +35,6 @@ typedef struct Setup {
     int keeper_fds[KEEPER_FD_COUNT];
 } Setup;
 
-static int listen_for_control(const char *id) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", layout_runtime(id, RUNTIME_CONTROL).text);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *) &address, sizeof(address)) < 0 || chmod(address.sun_path, 0600) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -errno;
-    return TAKE_FD(fd);
-}
-
 /* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
  * so that cordond can open what is in it without trusting that user. */
 static int take_runtime_directory(Setup *setup, Error *error) {
@@ -69,7 +57,7 @@ static int take_runtime_directory(Setup *setup, Error *error) {
     if (r >= 0)
         r = file_create(directory, RUNTIME_IDENTITY, 0644, buffer_data(&identity.buffer), identity.buffer.size);
     if (r >= 0)
-        r = fds[KEEPER_FD_LISTENER] = listen_for_control(setup->spec.id);
+        r = fds[KEEPER_FD_LISTENER] = layout_listen(setup->spec.id, RUNTIME_CONTROL);
     return r < 0 ? error_errno(error, r, "cannot write to %s", path.text) : 0;
 }
 
@@ -93,7 +81,7 @@ static int build(Setup *setup, Error *error) {
         (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
-        (r = gate_await(&gate, &setup->gate_uid, error)) < 0)
+        (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
     setup->ledger.scratch_device = device;

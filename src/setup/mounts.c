@@ -42,14 +42,14 @@ int mounts_bind(const char *source, const char *target, unsigned long flags, Err
     return r;
 }
 
-int mounts_overlay(const char *source, const char *target, const char *empty, Error *error) {
+int mounts_overlay(const char *source, const char *target, const char *below, Error *error) {
     AUTO(buffer_done) Buffer options = {0};
 
     buffer_append_string(&options, "lowerdir=");
     for (const char *c = source; *c; c++)
         buffer_printf(&options, "%s%c", strchr(":,\\", *c) ? "\\" : "", *c);
     /* Without an upper directory, overlayfs wants two lower ones. */
-    buffer_printf(&options, ":%s", empty);
+    buffer_printf(&options, ":%s", below);
     if (options.failed)
         return error_oom(error);
     return mounts_new("overlay", target, MS_RDONLY | MS_NOSUID | MS_NODEV, buffer_data(&options), error);

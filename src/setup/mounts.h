@@ -12,8 +12,8 @@ int mounts_new(const char *type, const char *target, unsigned long flags, const 
 /* Binds one file or directory, without the mounts below it. */
 int mounts_bind(const char *source, const char *target, unsigned long flags, Error *error);
 /* Shows a directory of the host read-only. Unlike a bind mount, an overlay has inodes of its own, so the host's
- * sockets, FIFOs and locks in it cannot be reached. `empty` is an empty directory. */
-int mounts_overlay(const char *source, const char *target, const char *empty, Error *error);
+ * sockets, FIFOs and locks in it cannot be reached. It lies over `below`, which may be empty. */
+int mounts_overlay(const char *source, const char *target, const char *below, Error *error);
 /* The same, with the directories that the host has mounted below it. */
 int mounts_overlay_tree(const char *source, const char *target, const char *empty, Error *error);
 int mounts_make_read_only(const char *target, Error *error);

@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "policy/name.h"
 
-PRINTF(1, 2) static Name name_format(const char *format, ...) {
+Name name_format(const char *format, ...) {
     va_list arguments;
     Name name;
 
@@ -46,6 +49,33 @@ Name layout_gate_runtime(const char *id) {
     return name_format(CORDON_RUNTIME_DIR "/%s.gate", id);
 }
 
+Name layout_mint_unit(const char *id, size_t index) {
+    return name_format("cordon-mint-%s-%zu.service", id, index);
+}
+
+Name layout_mint_runtime(const char *id, size_t index) {
+    return name_format(CORDON_RUNTIME_DIR "/%s.mint-%zu", id, index);
+}
+
+static int open_socket(const char *id, const char *file, bool listening) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", layout_runtime(id, file).text);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (listening ? bind : connect)(fd, (struct sockaddr *) &address, sizeof(address)) < 0 ||
+        (listening && (chmod(address.sun_path, 0600) < 0 || listen(fd, SOMAXCONN) < 0)))
+        return -errno;
+    return TAKE_FD(fd);
+}
+
+int layout_listen(const char *id, const char *file) {
+    return open_socket(id, file, true);
+}
+
+int layout_connect(const char *id, const char *file) {
+    return open_socket(id, file, false);
+}
+
 static int spec_parse(Spec *spec) {
     ssize_t size = message_parse(buffer_data(&spec->bytes), spec->bytes.size, MESSAGE_SIZE_MAX, &spec->message);
     if (size < 0)
@@ -72,13 +102,13 @@ int spec_from_draft(Draft *draft, Spec *spec) {
 }
 
 Draft spec_identity(const Message *spec) {
-    static const Field fields[] = {FIELD_TASK,  FIELD_NAME,     FIELD_OWNER, FIELD_OWNER_UID,
-                                   FIELD_AGENT, FIELD_PROFILE,  FIELD_LABEL, FIELD_ISOLATION,
-                                   FIELD_IMAGE, FIELD_BOUND_TO, FIELD_LIMITS};
     Draft draft = draft_new(MESSAGE_SPEC, 0);
 
-    for (size_t i = 0; i < ELEMENTSOF(fields); i++)
-        draft_copy(&draft, spec, fields[i]);
+    FIELD_FOREACH (value, spec)
+        if (value.field != FIELD_ENVIRONMENT && value.field != FIELD_TASK_FILTER &&
+            value.field != FIELD_COMMAND_FILTER && value.field != FIELD_KEEPER_FILTER &&
+            value.field != FIELD_GATE_FILTER)
+            draft_bytes(&draft, value.field, value.data, value.size);
     return draft;
 }
 

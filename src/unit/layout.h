@@ -9,8 +9,12 @@ typedef struct Name {
     char text[160];
 } Name;
 
+Name name_format(const char *format, ...) PRINTF(1, 2);
+
 Name layout_unit(const char *id);
 Name layout_gate_unit(const char *id);
+/* Of the grant with that index. */
+Name layout_mint_unit(const char *id, size_t index);
 Name layout_slice(const Message *spec);
 Name layout_mapping(const char *id);
 /* The unit's cgroup, below CGROUP_MOUNT. */
@@ -19,10 +23,19 @@ Name layout_cgroup(const Message *spec);
 Name layout_runtime(const char *id, const char *file);
 /* The gate's runtime directory is empty. It is there for as long as the gate's unit is. */
 Name layout_gate_runtime(const char *id);
+Name layout_mint_runtime(const char *id, size_t index);
+
+/* A socket in the task's runtime directory that only root can connect to, and a connection to it. */
+int layout_listen(const char *id, const char *file);
+int layout_connect(const char *id, const char *file);
+
+/* For each run of Mint= or Revoke=. */
+#define MINT_PATIENCE_USEC (30 * USEC_PER_SEC)
 
 #define MAPPING_PREFIX "cordon-scratch-"
 
 #define RUNTIME_CONTROL "control"   /* the keeper's socket */
+#define RUNTIME_GATE "gate"         /* the gate's, if it has secrets or approvals */
 #define RUNTIME_IDENTITY "identity" /* the part of the spec that a restarted cordond needs */
 #define RUNTIME_LEDGER "ledger"
 
@@ -62,6 +75,6 @@ typedef struct Spec {
 int spec_read(int fd, Spec *spec);
 /* Takes over a Draft. */
 int spec_from_draft(Draft *draft, Spec *spec);
-/* Who the task is and what its limits are, without its environment and policy. */
+/* A spec without its environment and its seccomp programs. */
 Draft spec_identity(const Message *spec);
 void spec_done(Spec *spec);

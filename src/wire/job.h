@@ -23,6 +23,9 @@ typedef enum Operation {
 #define TASK_USER "task"
 #define TASK_HOME "/home/" TASK_USER
 #define TASK_WORKSPACE "/workspace"
+/* If its gate opens TLS: the gate's CA, and the same with the host's. */
+#define TASK_AUTHORITY "/etc/cordon/ca.pem"
+#define TASK_BUNDLE "/etc/cordon/ca-bundle.pem"
 
 /* The descriptors that cordon-init starts with, after /dev/null three times. */
 enum {

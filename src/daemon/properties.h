@@ -1,0 +1,28 @@
+#pragma once
+
+/* A StartTransientUnit call being written: one unit, then any auxiliary ones. It remembers its first failure. */
+
+#include <systemd/sd-bus.h>
+
+#include "base/macro.h"
+
+typedef struct Properties {
+    sd_bus_message *message;
+    unsigned units;
+    int result;
+} Properties;
+
+void properties_done(Properties *properties);
+
+/* What is added from now on is this unit's. All of a call's units come to exist in one step, or none does. */
+void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit);
+void properties_add(Properties *properties, const char *name, const char *type, ...);
+/* ExecStartEx= or the like, for a program without arguments in cordon's own directory. */
+void properties_add_program(Properties *properties, const char *name, const char *program, bool privileged);
+/* A limit of setrlimit(), soft and hard. */
+void properties_add_rlimit(Properties *properties, const char *name, uint64_t value);
+/* The handler gets systemd's answer. */
+int properties_send(Properties *properties, sd_bus_message_handler_t handler, void *userdata, sd_bus_slot **ret_slot);
+
+/* Does not wait, and a unit that is gone is no error. */
+void unit_stop(sd_bus *bus, const char *unit);

@@ -1,0 +1,328 @@
+#include "daemon/vault.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/base64.h"
+#include "base/fd.h"
+#include "base/quantity.h"
+#include "base/secret.h"
+#include "base/timer.h"
+#include "daemon/gate.h"
+#include "daemon/properties.h"
+#include "daemon/task.h"
+#include "policy/name.h"
+
+/* The format's version is in the path. */
+#define VAULT_DIR CORDON_STATE_DIR "/secrets/v1"
+#define SUFFIX ".cred"
+#define SECRETS_MAX 1024
+#define CHANGES_MAX 32
+#define ENCRYPT_PATIENCE_USEC USEC_PER_MINUTE
+#define GATE_PATIENCE_USEC (10 * USEC_PER_SEC)
+
+/* A SetSecret() or RemoveSecret() under way. */
+struct Change {
+    Manager *manager;
+    sd_bus_message *call;
+    Name credential;
+    const char *value; /* in the call */
+    Buffer encrypted;
+    bool stored;
+    sd_bus_slot *systemd_call;
+    sd_event_source *output, *timer;
+    TAILQ_ENTRY(Change) link;
+};
+
+Name vault_path(const char *credential) {
+    return name_format(VAULT_DIR "/%s" SUFFIX, credential);
+}
+
+bool vault_has(const char *credential) {
+    return access(vault_path(credential).text, F_OK) == 0;
+}
+
+int vault_check(const Grants *grants, Error *error) {
+    for (const Grant *grant = grants->items; grant < grants->items + grants->count; grant++)
+        if (!grant->mint && !vault_has(grant->credential))
+            return error_set(error, ERROR_NO_SUCH_SECRET,
+                             "there is no secret \"%s\"; store it with \"cordonctl secret set %s\"", grant->name,
+                             grant->name);
+    return 0;
+}
+
+static void change_free(Change *change) {
+    if (!change)
+        return;
+    TAILQ_REMOVE(&change->manager->changes, change, link);
+    sd_event_source_disable_unref(change->output);
+    sd_event_source_disable_unref(change->timer);
+    sd_bus_slot_unref(change->systemd_call);
+    sd_bus_message_unref(change->call);
+    buffer_done(&change->encrypted);
+    free(change);
+}
+DEFINE_CLEANUP(Change *, change_free)
+
+void vault_done(Manager *manager) {
+    while (!TAILQ_EMPTY(&manager->changes))
+        change_free(TAILQ_FIRST(&manager->changes));
+}
+
+static int change_new(Manager *manager, sd_bus_message *call, const Caller *caller, Change **ret, Error *error) {
+    const char *name;
+    size_t count = 0;
+    Change *change;
+
+    int r = sd_bus_message_read(call, "s", &name);
+    if (r < 0)
+        return error_errno(error, r, "cannot read the secret's name");
+    r = name_check("secret name", name, error);
+    if (r < 0)
+        return r;
+
+    Name credential = name_format("%u.%s", caller->uid, name);
+    TAILQ_FOREACH (change, &manager->changes, link)
+        if (++count >= CHANGES_MAX || streq(change->credential.text, credential.text))
+            return error_set(error, ERROR_BUSY, "the secret \"%s\" is being changed, or too many others are", name);
+
+    change = malloc(sizeof(Change));
+    if (!change)
+        return error_oom(error);
+    *change = (Change){manager, sd_bus_message_ref(call), credential};
+    TAILQ_INSERT_TAIL(&manager->changes, change, link);
+    *ret = change;
+    return 0;
+}
+
+static int change_fail(Change *change, Error *error) {
+    error_prefix(error, "cannot store the secret");
+    (void) caller_refuse(change->call, error);
+    change_free(change);
+    return 0;
+}
+
+void vault_progress(Manager *manager) {
+    const Task *task;
+
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        if (gate_owes_answer(&task->gate))
+            return;
+    TAILQ_FOREACH_SAFE (change, &manager->changes, link)
+        if (change->stored) {
+            (void) sd_bus_reply_method_return(change->call, NULL);
+            change_free(change);
+        }
+}
+
+/* A gate that does not take a change would go on using the old value. */
+static int on_gates_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Manager *manager = ((Change *) userdata)->manager;
+    Task *task;
+
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        if (gate_owes_answer(&task->gate))
+            gate_cut_off(task);
+    vault_progress(manager);
+    return 0;
+}
+
+/* Before the file changes: if we die in between, the caller hears of no success, and no gate is left behind. */
+static void tell_gates(Change *change) {
+    Task *task;
+
+    TAILQ_FOREACH (task, &change->manager->tasks, link)
+        gate_change_secret(task, change->credential.text, change->value);
+}
+
+static void await_gates(Change *change) {
+    change->stored = true;
+    (void) timer_set(change->manager->event, &change->timer, GATE_PATIENCE_USEC, on_gates_overdue, change);
+    vault_progress(change->manager);
+}
+
+static int sync_directory(void) {
+    AUTO_CLOSE int directory = open(VAULT_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return directory < 0 || fsync(directory) < 0 ? -errno : 0;
+}
+
+static int store(Change *change, Error *error) {
+    const char *text = buffer_data(&change->encrypted);
+    AUTO(buffer_done) Buffer decoded = {0};
+
+    if (base64_decode(&decoded, text, change->encrypted.size) < 0 || decoded.size <= strlen(change->value))
+        return error_set(error, ERROR_FAILED, "systemd-creds failed; see journalctl -u 'cordon-encrypt-*'");
+
+    AUTO_CLOSE int fd = open(VAULT_DIR "/.new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int r = fd < 0 ? -errno : fd_write_all(fd, text, change->encrypted.size);
+    if (r >= 0 && fsync(fd) < 0)
+        r = -errno;
+    if (r >= 0) {
+        tell_gates(change);
+        r = rename(VAULT_DIR "/.new", vault_path(change->credential.text).text) < 0 ? -errno : sync_directory();
+    }
+    return r < 0 ? error_errno(error, r, "cannot write to " VAULT_DIR) : 0;
+}
+
+/* The pipe ends when systemd forgets the unit. */
+static int on_output(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    Change *change = userdata;
+    Error error;
+
+    ssize_t n = fd_read_some(fd, &change->encrypted, 64 * KIB);
+    if (n > 0 && change->encrypted.size <= 8 * SECRET_SIZE_MAX)
+        return 0;
+
+    change->output = sd_event_source_disable_unref(change->output);
+    if (store(change, &error) < 0)
+        return change_fail(change, &error);
+    await_gates(change);
+    return 0;
+}
+
+static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
+    const sd_bus_error *refusal = sd_bus_message_get_error(reply);
+    Error error;
+
+    if (!refusal)
+        return 0;
+    error_format(&error, ERROR_FAILED, "systemd refused to run systemd-creds: %s", refusal->message ?: refusal->name);
+    return change_fail(userdata, &error);
+}
+
+static int on_encrypt_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Error error = {ERROR_FAILED, "systemd-creds did not finish"};
+
+    return change_fail(userdata, &error);
+}
+
+/* libsystemd has no call for this. The value goes through a pipe, so it is in no argument and no property. */
+static int start_encrypting(Change *change, int input, int output) {
+    AUTO(properties_done) Properties unit = {0};
+
+    properties_begin_unit(
+        &unit, change->manager->bus,
+        name_format("cordon-encrypt-%llx.service", (unsigned long long) now_usec(CLOCK_MONOTONIC)).text);
+    properties_add(&unit, "Description", "s", "cordon: encrypt a secret");
+    properties_add(&unit, "CollectMode", "s", "inactive-or-failed");
+    /* Not the TPM: that would cost every task's start its time, and lose the secrets with a firmware change. */
+    properties_add(&unit, "ExecStart", "a(sasb)", 1, "systemd-creds", 6, "systemd-creds", "encrypt", "--with-key=host",
+                   name_format("--name=%s", change->credential.text).text, "-", "-", false);
+    properties_add(&unit, "StandardInputFileDescriptor", "h", input);
+    properties_add(&unit, "StandardOutputFileDescriptor", "h", output);
+    properties_add(&unit, "StandardError", "s", "journal");
+    properties_add(&unit, "RuntimeMaxUSec", "t", ENCRYPT_PATIENCE_USEC);
+    properties_add(&unit, "MemorySwapMax", "t", UINT64_C(0));
+    properties_add_rlimit(&unit, "LimitCORE", 1);
+    return properties_send(&unit, on_unit_started, change, &change->systemd_call);
+}
+
+static int encrypt_value(Change *change) {
+    sd_event *event = change->manager->event;
+    int pair[2], r;
+
+    if (pipe2(pair, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
+    AUTO_CLOSE int their_input = pair[0], input = pair[1];
+    if (pipe2(pair, O_CLOEXEC) < 0)
+        return -errno;
+    AUTO_CLOSE int output = pair[0], their_output = pair[1];
+
+    if ((r = fd_write_all(input, change->value, strlen(change->value))) < 0 ||
+        (r = timer_set(event, &change->timer, ENCRYPT_PATIENCE_USEC, on_encrypt_overdue, change)) < 0 ||
+        (r = sd_event_add_io(event, &change->output, output, EPOLLIN, on_output, change)) < 0)
+        return r;
+    (void) sd_event_source_set_io_fd_own(change->output, TAKE_FD(output) >= 0);
+    input = fd_close(input);
+    return start_encrypting(change, their_input, their_output);
+}
+
+/* Counts the caller's secrets, and adds each to the reply if there is one. */
+static int visit_secrets(const Caller *caller, sd_bus_message *reply) {
+    Name prefix = name_format("%u.", caller->uid);
+    struct dirent **entries;
+    int count = 0, r = 0;
+
+    int total = scandir(VAULT_DIR, &entries, NULL, alphasort);
+    if (total < 0)
+        return -errno;
+    for (int i = 0; i < total; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        char *suffix = strrchr(entry->d_name, '.');
+        struct stat status;
+
+        if (r < 0 || !startswith(entry->d_name, prefix.text) || !streq(suffix, SUFFIX))
+            continue;
+        *suffix = 0;
+        count++;
+        if (reply && stat(vault_path(entry->d_name).text, &status) == 0)
+            r = sd_bus_message_append(reply, "(st)", entry->d_name + strlen(prefix.text),
+                                      (uint64_t) status.st_mtime * USEC_PER_SEC);
+    }
+    free(entries);
+    return r < 0 ? r : count;
+}
+
+int vault_set(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(change_freep) Change *change = NULL;
+
+    (void) sd_bus_message_sensitive(call);
+    int r = change_new(manager, call, caller, &change, error);
+    if (r < 0)
+        return r;
+    r = sd_bus_message_read(call, "s", &change->value);
+    if (r < 0)
+        return error_errno(error, r, "cannot read the value");
+    r = secret_check(change->value, strlen(change->value), error);
+    if (r < 0)
+        return r;
+    if (!vault_has(change->credential.text) && visit_secrets(caller, NULL) >= SECRETS_MAX)
+        return error_set(error, ERROR_LIMIT_EXCEEDED, "you have %d secrets, which is the limit", SECRETS_MAX);
+
+    r = encrypt_value(change);
+    if (r < 0)
+        return error_errno(error, r, "cannot encrypt the secret");
+    change = NULL;
+    return 0;
+}
+
+int vault_remove(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(change_freep) Change *change = NULL;
+
+    int r = change_new(manager, call, caller, &change, error);
+    if (r < 0)
+        return r;
+
+    bool granted = false;
+    const Task *task;
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        granted |= gate_has_secret(task, change->credential.text);
+
+    tell_gates(change);
+    if (unlink(vault_path(change->credential.text).text) == 0)
+        r = sync_directory();
+    else if (errno != ENOENT)
+        r = -errno;
+    else if (!granted)
+        return error_set(error, ERROR_NO_SUCH_SECRET, "there is no secret \"%s\"",
+                         strchr(change->credential.text, '.') + 1);
+    if (r < 0)
+        return error_errno(error, r, "cannot remove the secret from " VAULT_DIR);
+    await_gates(TAKE_PTR(change));
+    return 0;
+}
+
+int vault_list(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    int r;
+
+    if ((r = sd_bus_message_new_method_return(call, &reply)) < 0 ||
+        (r = sd_bus_message_open_container(reply, 'a', "(st)")) < 0 || (r = visit_secrets(caller, reply)) < 0 ||
+        (r = sd_bus_message_close_container(reply)) < 0 || (r = sd_bus_send(NULL, reply, NULL)) < 0)
+        return error_errno(error, r, "cannot list the secrets in " VAULT_DIR);
+    return 0;
+}
