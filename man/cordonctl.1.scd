@@ -86,11 +86,29 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	as a profile; and check one file, or all profiles, for errors.
 
 *profile explain* _NAME_ [_METHOD_] _HOST_:_PORT_|_URL_ [*--json*]
-	Says whether the profile allows a connection, and by which rule. It sends
-	nothing, and exits with 0 for allow and 1 for deny.
+	Says whether the profile allows a connection or a request, and by which rule. It
+	sends nothing, and exits with 0 for allow, 1 for deny and 2 for ask.
 
 *profile suggest* _TASK_ [*--json*]
 	Prints the rules that would have let a task's blocked connections through.
+
+*secret set* _NAME_++
+*secret list* [*--json*]++
+*secret remove* _NAME_
+	Store a secret, list the names, or remove one. The value comes on stdin, or is
+	asked for on a terminal: one line of up to 16K, less a byte order mark and a final
+	line break. Nothing shows it again. Setting rotates it for running tasks, and
+	removing revokes it; both return when that has happened.
+
+*approvals* [*--watch*] [*--json*]
+	Shows what waits for a person. *--watch* shows each request as it comes, and reads
+	an answer: *yes*, *always* (for the rest of that task), *no* with an optional
+	reason after it, or *skip*. With *--json* it only prints them.
+
+*approve* [*--for-task*] _REQUEST_++
+*deny* [*--reason* _TEXT_] _REQUEST_
+	Decide a request. *--for-task* also approves what the same rule holds later, for
+	that host and port in that task. The task is told the reason.
 
 *doctor* [*--json*]
 	Checks each thing that cordon needs of the host, says how to meet those that
@@ -120,9 +138,13 @@ options marked \* can be repeated.
 |  *--timeout* _TIME_
 :  RuntimeMaxSec
 |  *--env* _NAME_=_VALUE_ \*
-:  for every command; nothing is inherited from the caller
+:  for every command; nothing is inherited, and what looks like a secret draws a warning
 |  *--allow* _RULE_ \*, *--deny* _RULE_ \*
 :  a host that the task may reach, or may not, as in Allow= and Deny=
+|  *--ask* _RULE_ \*
+:  a host or a request that needs approval, as in Ask=
+|  *--secret* _NAME_:_VARIABLE_:_HOST_ \*
+:  puts a placeholder in _VARIABLE_, which becomes the secret on its way to _HOST_
 |  *--isolation* _TIER_, *--image* _NAME_
 :  Isolation and Image
 |  *--option* _KEY_=_VALUE_ \*
@@ -234,6 +256,12 @@ means none.
 
 *expose*
 	*id*, *port* and *address*.
+
+*secret list*
+	*id* and *set_usec*.
+
+*approvals*
+	*id*, and a request's details from *io.cordon1*(5).
 
 *doctor*
 	*id*, *ok*, *message*, and for a failure *remedy*.

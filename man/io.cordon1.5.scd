@@ -59,6 +59,58 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 *Version* (s)
 	A property.
 
+## Secrets
+
+*SetSecret*(s _name_, s _value_), *RemoveSecret*(s _name_)
+	Return when the change is stored, and every running task that has the secret has
+	the change; a gate that does not confirm it within 10 seconds is stopped. A name is
+	formed as a task's. A value is up to 16K, without control characters. busctl would
+	show it in its arguments, so use *cordonctl secret set*. Up to 1024 can be stored.
+
+*ListSecrets*() → a(st) _secrets_
+	Each name, and when it was set, in microseconds since the epoch. No call returns a
+	value.
+
+## Approvals
+
+*ListApprovals*() → a(sa{sv}) _requests_
+	The ID and details of each that waits, oldest first. Up to 256 wait for one task.
+
+*Approve*(s _id_, a{sv} _options_), *Deny*(s _id_, a{sv} _options_)
+	*Approve* takes *ForTask*, which also approves what the same rule holds later, for
+	that host and port. *Deny* takes a *Reason* of up to 1K, which the task is told.
+
+*ApprovalRequested*(s _id_, a{sv} _details_), *ApprovalEnded*(s _id_)
+	Signals. The second comes however it ended. If cordond exits, all that waited is
+	denied.
+
+The details, in which control characters are escaped:
+
+[[ *key*
+:[ *type*
+:[ *meaning*
+|  kind
+:  s
+:  request, connection or action
+|  task, name, owner, agent, profile
+:  s
+:  whose it is
+|  since_usec, expires_usec
+:  t
+:  when it came, and when it will be denied
+|  host, port, rule
+:  s, t, s
+:  of a request or connection
+|  method, url, headers
+:  s
+:  of a request; headers hold placeholders, never values
+|  preview, bytes, sha256
+:  s, t, s
+:  the start, size and digest of its body
+|  text
+:  s
+:  of an action
+
 ## Task options
 
 The limits of *cordon-profile*(5), under their keys (*MemoryMax*, *CPUQuota*,
@@ -77,9 +129,13 @@ ceiling; *Isolation* and *Image*; and:
 *Environment*
 	A list of _NAME_=_VALUE_, added to the profile's.
 
-*Allow*, *Deny*
+*Allow*, *Ask*, *Deny*
 	Lists of network rules, added to the profile's. The profile's rules or its
 	ceiling must cover each *Allow*.
+
+*Secret*
+	A list of _NAME_:_VARIABLE_:_HOST_: one of the caller's stored secrets, the variable
+	for its placeholder, and a host that the task may reach.
 
 *BindToCaller*
 	Destroy the task when the caller leaves the bus. When its time is up, such a
@@ -247,6 +303,12 @@ Paths are resolved inside the task, as its user; a relative one is under
 	up to 64K. Each of up to 32 fields, with a key of letters, digits and "\_" and
 	a value of up to 64K, appears as *CORDON_NOTE\_*_KEY_.
 
+*RequestApproval*(s _text_, a{sv} _options_) → (b _approved_, s _reason_, a{sv} _details_)
+	Puts a framework's own action, in up to 16K of text, before the approvers, and
+	returns when it is decided. Silence for the profile's *ApprovalTimeoutSec=*, or for
+	a shorter *TimeoutSec*, is a no; treat an error as one too. _details_ has *request*
+	and *decided_by*. Give busctl a *--timeout*.
+
 *Expose*(q _port_, a{sv} _options_) → s _address_
 	Makes a port on the task's loopback reachable at an address on the host's, such
 	as "127.0.0.1:41234", until the task ends. *HostPort* chooses that port, from
@@ -285,7 +347,7 @@ Paths are resolved inside the task, as its user; a relative one is under
 	io_read_bandwidth_max, io_write_bandwidth_max, io_read_iops_max,
 	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max,
 	collect_usec, connections_max, open_connections_max, bytes_sent_max,
-	bytes_received_max and hold_usec. 2^64-1 means none.
+	bytes_received_max, hold_usec and approval_timeout_usec. 2^64-1 means none.
 
 *Usage* (a{st})
 	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,
@@ -313,6 +375,8 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  thaw it first
 |  *NoSuchHandle*
 :  never given out, or forgotten
+|  *NoSuchSecret*, *NoSuchApproval*
+:  it is not stored; it is not waiting
 |  *LimitExceeded*
 :  a limit of the task, or a size or count below that one call went past
 |  *Busy*

@@ -145,7 +145,11 @@ stage_hardening() {
 
 stage_system() {
     local status=0 outcome title
-    if "$slow"; then vm_options+=(--with chromium); else pytest_arguments+=(-m 'not slow'); fi
+    if "$slow"; then
+        vm_options+=(--with chromium --with golang-go --with default-jdk-headless)
+    else
+        pytest_arguments+=(-m 'not slow')
+    fi
     mkdir "$work/system"
 
     tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests tests/system -- \
