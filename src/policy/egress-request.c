@@ -113,10 +113,6 @@ static Verdict decide_method(const Egress *egress, const char *method, const Url
     return verdict;
 }
 
-static bool is_refusal(const Verdict *verdict) {
-    return !verdict_allows(verdict) && !verdict_asks(verdict);
-}
-
 /* TRACE echoes the request with its secrets, and CONNECT would open a tunnel that nothing inspects. */
 static bool is_forbidden(const char *method) {
     return strcasecmp(method, "TRACE") == 0 || strcasecmp(method, "TRACK") == 0 || strcasecmp(method, "CONNECT") == 0;
@@ -131,7 +127,7 @@ static Verdict decide_by_rules(const Egress *egress, HttpRequest request, const 
 
     /* A server may or may not heed an override, so the stricter verdict holds. */
     Verdict verdict = decide_method(egress, request.method, &url);
-    if (!request.override[0] || is_refusal(&verdict))
+    if (!request.override[0] || verdict_refuses(&verdict))
         return verdict;
 
     Verdict other = decide_method(egress, request.override, &url);
@@ -151,7 +147,7 @@ Verdict egress_decide_request(const Egress *egress, const HttpRequest *request, 
         buffer_append(ret_uri, request->uri, request->uri_size);
 
     Verdict verdict = egress_decide(egress, request->target);
-    if (is_refusal(&verdict))
+    if (verdict_refuses(&verdict))
         return verdict;
     if (ret_uri->failed)
         return verdict_new(REASON_LIMIT, "the gate is out of memory");

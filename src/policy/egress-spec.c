@@ -160,6 +160,8 @@ int egress_from_profile(const Profile *profile, Egress *ret, Error *error) {
 
     draft_text(&draft, FIELD_PROFILE, profile->name);
     egress_to_draft(profile, &draft);
+    for (size_t i = 0; i < profile->grants.count; i++)
+        draft_texts(&draft, FIELD_GRANT_HOST, profile->grants.items[i].hosts);
     if (draft_seal(&draft, 0) < 0 ||
         message_parse(buffer_data(&draft.buffer), draft.buffer.size, MESSAGE_SIZE_MAX, &spec) <= 0)
         return error_oom(error);

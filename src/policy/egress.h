@@ -66,6 +66,10 @@ static inline bool verdict_asks(const Verdict *verdict) {
     return verdict->reason == REASON_ASK;
 }
 
+static inline bool verdict_refuses(const Verdict *verdict) {
+    return !verdict_allows(verdict) && !verdict_asks(verdict);
+}
+
 /* May the task connect there? Deny= beats Ask=, which beats Allow=, and what no rule matches is denied. A URL rule
  * that grants opens the connection. */
 Verdict egress_decide(const Egress *egress, const Target *target);

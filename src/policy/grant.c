@@ -127,7 +127,7 @@ static int check_reach(const Egress *egress, const Grant *grant, const char *hos
     target.port = rule.ports[0].first;
 
     Verdict verdict = target.port ? egress_decide(egress, &target) : egress_decide_lookup(egress, &target);
-    if (verdict_allows(&verdict) || verdict_asks(&verdict))
+    if (!verdict_refuses(&verdict))
         return 0;
     return error_set(error, ERROR_INVALID_ARGUMENT, "the secret %s is for %s, which the task may not reach: %s",
                      grant->name, host, verdict.rule);

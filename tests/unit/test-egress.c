@@ -45,8 +45,8 @@ static void a_rule_has_one_spelling(void **state) {
 static void a_bad_line_is_refused_with_the_right_form(void **state) {
     static const char *const cases[][2] = {
         {"Allow=ok.test/org/*", "write ok.test"},
-        {"Allow=GET https://ok.test/a", "methods or paths"},
-        {"Ask=ok.test", "Ask= is not available"},
+        {"Allow=ok.test/org/*", "GET https://ok.test/org/*"},
+        {"Ask=https://ok.test", "GET https://ok.test/**"},
         {"Allow=*ok.test", "*.example.org"},
         {"Allow=ok.test:65536", "1 to 65535"},
         {"Allow=a.test,b.test", "is not a rule"},
