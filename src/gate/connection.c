@@ -2,7 +2,10 @@
  *
  * The kernel has completed the task's handshake before the gate knows of it. An allowed connection is dialled once its
  * first bytes have passed inspection, so a server sees nothing of one that fails; or after a short wait, for protocols
- * in which the server speaks first. A refused one is kept just long enough to be told why in its own protocol. */
+ * in which the server speaks first. A refused one is kept just long enough to be told why in its own protocol.
+ *
+ * One to a host with URL rules goes to inspection.h at once. One to a secret's host goes there if it turns out to be
+ * TLS or HTTP. */
 
 #include <malloc.h>
 #include <stdio.h>
@@ -11,7 +14,7 @@
 #include "base/fd.h"
 #include "base/timer.h"
 #include "gate/dial.h"
-#include "gate/gate.h"
+#include "gate/inspection.h"
 #include "gate/inspector.h"
 #include "gate/peer.h"
 
@@ -49,6 +52,7 @@ struct Connection {
     bool is_open;    /* it counts against OpenConnectionsMax= */
     bool is_blocked; /* and that has been reported */
     bool is_refusing;
+    bool may_intercept; /* nothing has been taken from either side yet */
     char *excuse;
 };
 
@@ -234,7 +238,8 @@ static bool move(Connection *connection, Peer *from, Peer *to, Limit budget) {
 static bool wants_from_task(Connection *connection) {
     const Inspector *inspector = &connection->inspector;
 
-    if (!verdict_allows(&inspector->check.verdict) || inspector_is_stalled(inspector))
+    if (!verdict_allows(&inspector->check.verdict) || inspector_is_stalled(inspector) ||
+        (connection->may_intercept && !inspector->server_spoke))
         return false;
     return connection->server.fd < 0 ? connection->server.out.size < CROWDED_CHUNK : peer_flush(&connection->server);
 }
@@ -314,10 +319,49 @@ static bool linger(Connection *connection) {
     return size > 0;
 }
 
+/* Leaves the task's first bytes in the socket, for whoever is to read them. */
+static bool should_intercept(Connection *connection) {
+    AUTO(inspector_done) Inspector scout;
+    AUTO(buffer_done) Buffer discarded = {0};
+    const char *data;
+
+    inspector_init(&scout, &connection->gate->egress, &connection->inspector.check.target);
+    size_t size = peer_peek(&connection->task, HEAD_MAX, &data);
+    inspector_from_task(&scout, data, size, &discarded);
+    if (scout.protocol == PROTOCOL_TLS || scout.protocol == PROTOCOL_HTTP)
+        return true;
+
+    /* The start of a line may yet become a request, but is waited on no longer than silence is. */
+    if (scout.protocol == PROTOCOL_OTHER || (size > 0 && connection->state != STATE_OPENING)) {
+        connection->may_intercept = false;
+        connection->task.readable = true;
+    }
+    return false;
+}
+
+static void hand_over(Connection *connection) {
+    Target target = connection->inspector.check.target;
+    Verdict verdict = connection->verdict;
+    Gate *gate = connection->gate;
+    int fd = TAKE_FD(connection->task.fd);
+
+    gate->used[LIMIT_CONNECTIONS]--;
+    gate->used[LIMIT_OPEN_CONNECTIONS]--;
+    connection->is_open = false;
+    connection_free(connection, true);
+    inspection_intercept(gate, fd, &target, &verdict);
+}
+
 /* May free the Connection. */
 static void advance(void *userdata) {
     Connection *connection = userdata;
     bool busy = true;
+
+    connection->may_intercept &= !connection->inspector.server_spoke && connection->state <= STATE_RELAYING;
+    if (connection->may_intercept && should_intercept(connection)) {
+        hand_over(connection);
+        return;
+    }
 
     for (unsigned round = 0; busy && round < PEER_ROUNDS && connection->state != STATE_OVER; round++)
         busy = connection->state == STATE_LINGERING  ? linger(connection)
@@ -364,16 +408,27 @@ static Verdict decide(Gate *gate, const Address *address, uint16_t port, Target 
 
     if (verdict_allows(&verdict))
         verdict = egress_decide(&gate->egress, ret);
-    if (!verdict_allows(&verdict) || !ret->address.family)
+    if (verdict_refuses(&verdict) || !ret->address.family)
         return verdict;
 
     Verdict guard = egress_decide_address(&gate->egress, address, port, address_is_own(address));
     return verdict_allows(&guard) ? verdict : guard;
 }
 
-void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port) {
+void connection_count(Gate *gate) {
+    gate->used[LIMIT_CONNECTIONS]++;
+    gate->used[LIMIT_OPEN_CONNECTIONS]++;
+    gate->was_crowded |= gate->used[LIMIT_OPEN_CONNECTIONS] > CROWD;
+}
+
+void connection_start(Gate *gate, int fd, const Target *target, const Verdict *verdict) {
+    Inspection inspection = egress_inspection(&gate->egress, target);
     Limit exhausted = find_exhausted(gate);
-    Target target;
+
+    if (verdict_allows(verdict) && exhausted == LIMIT_COUNT && inspection == INSPECTION_RULES) {
+        inspection_intercept(gate, fd, target, verdict);
+        return;
+    }
 
     Connection *connection = calloc(1, sizeof(Connection));
     if (!connection) {
@@ -385,24 +440,30 @@ void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port
     connection->gate = gate;
     connection->server.fd = -1;
     connection->started = now_usec(CLOCK_MONOTONIC);
-    connection->verdict = decide(gate, address, port, &target);
-    connection->address = target.address;
-    inspector_init(&connection->inspector, &gate->egress, &target);
+    connection->verdict = *verdict;
+    connection->address = target->address;
+    inspector_init(&connection->inspector, &gate->egress, target);
 
     if (!verdict_allows(&connection->verdict))
-        block(connection, connection->verdict, true);
+        block(connection, connection->verdict, verdict->reason != REASON_NOT_APPROVED);
     else if (exhausted != LIMIT_COUNT)
         block_at_limit(connection, exhausted);
     else {
-        gate->used[LIMIT_CONNECTIONS]++;
-        gate->used[LIMIT_OPEN_CONNECTIONS]++;
-        gate->was_crowded |= gate->used[LIMIT_OPEN_CONNECTIONS] > CROWD;
+        connection_count(gate);
         connection->is_open = true;
-        enter(connection, STATE_OPENING, patience(port));
+        connection->may_intercept = inspection == INSPECTION_SECRETS;
+        enter(connection, STATE_OPENING, patience(target->port));
     }
 
     if (peer_open(&connection->task, gate->event, fd, advance, connection) < 0 || connection->state == STATE_OVER)
         connection_free(connection, false);
+}
+
+void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port) {
+    Target target;
+    Verdict verdict = decide(gate, address, port, &target);
+
+    (verdict_asks(&verdict) ? inspection_hold : connection_start)(gate, fd, &target, &verdict);
 }
 
 void connections_catch_up(Gate *gate) {

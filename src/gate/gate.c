@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/timer.h"
+#include "gate/inspection.h"
 #include "gate/peer.h"
 #include "wire/addresses.h"
 
@@ -87,14 +88,19 @@ int gate_add_listener(Gate *gate, int fd, Error *error) {
         fd_close(fd);
         return error_errno(error, errno, "cannot identify a listener");
     }
-    if (type == SOCK_STREAM)
+    if (type == SOCK_STREAM && family != AF_UNIX)
         socket_tune(fd);
     gate->has_ipv6 |= family == AF_INET6;
 
     InletHandler *handler = family == AF_NETLINK ? packets_receive
+                            : family == AF_UNIX  ? inspection_accept_control
                             : type == SOCK_DGRAM ? nameserver_receive
                                                  : accept_from_task;
-    int r = inlet_open(&gate->inlets[gate->inlet_count], gate, fd, handler, NULL);
+    int r = fd_set_nonblocking(fd);
+    if (r < 0)
+        fd_close(fd);
+    else
+        r = inlet_open(&gate->inlets[gate->inlet_count], gate, fd, handler, NULL);
     if (r < 0)
         return error_errno(error, r, "cannot watch a listener");
     gate->inlet_count++;
@@ -106,6 +112,7 @@ static void catch_up(Gate *gate) {
     for (unsigned i = 0; i < gate->inlet_count; i++)
         (void) inlet_drain(&gate->inlets[i], gate->limits.of[LIMIT_OPEN_CONNECTIONS] + 8192);
     connections_catch_up(gate);
+    inspection_catch_up(gate);
 }
 
 static int on_message(Link *link, const Message *message, void *userdata) {
@@ -153,7 +160,7 @@ int gate_init(Gate *gate, const Message *spec, Error *error) {
         (r = journal_new(JOURNAL_SOCKET, "cordon-gate", spec, gate->event, &gate->reporter.journal)) < 0 ||
         (r = resolver_new(gate->event, &gate->resolver)) < 0 || (r = peers_prepare()) < 0)
         return error_errno(error, r, "cannot set the gate up");
-    return 0;
+    return inspection_init(gate, spec, error);
 }
 
 /* sd_event_loop() would leave a loop that takes no more sources, and the last connections still need some. */
@@ -176,6 +183,7 @@ int gate_run(Gate *gate, Stream keeper) {
     while (gate->inlet_count > 0)
         inlet_close(&gate->inlets[--gate->inlet_count]);
     connections_close(gate);
+    inspection_close(gate);
     nameserver_close(gate);
     expose_close(gate);
 

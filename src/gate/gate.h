@@ -7,6 +7,7 @@
  *   connection.c   decides on a connection, has it inspected (inspector.h) and dialled (dial.h), and relays it
  *   packets.c      reports what the task's ruleset rejected
  *   expose.c       relays the other way, from the host's loopback to a port of the task
+ *   inspection.h   opens the connections that secrets and URL rules apply to, and holds those that need approval
  *   gate.c         the sockets, and the keeper's requests */
 
 #include "gate/names.h"
@@ -17,6 +18,7 @@ typedef struct Connection Connection;
 typedef struct DnsClient DnsClient;
 typedef struct Exposure Exposure;
 typedef struct Visit Visit;
+typedef struct Warden Warden;
 typedef struct Gate Gate;
 
 /* Handles one connection, query or packet that waits on a socket. Returns 1, 0 if none did, or a negative errno. */
@@ -41,6 +43,7 @@ struct Gate {
     Inlet inlets[MESSAGE_FDS_MAX];
     unsigned inlet_count;
     bool has_ipv6;
+    Warden *warden; /* only in cordon-gate-inspect */
 
     TAILQ_HEAD(, Connection) connections;
     uint64_t used[LIMIT_COUNT]; /* of the network's limits */
@@ -71,6 +74,10 @@ void inlet_close(Inlet *inlet);
 
 /* connection.c */
 void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port);
+/* Takes over the socket of a connection whose verdict allows or refuses. */
+void connection_start(Gate *gate, int fd, const Target *target, const Verdict *verdict);
+/* Counts a new connection against the limits. */
+void connection_count(Gate *gate);
 /* Checks what has arrived on each connection. */
 void connections_catch_up(Gate *gate);
 void connections_close(Gate *gate);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "gate/gate.h"
+#include "gate/inspection.h"
 #include "wire/confine.h"
 
 #define SEND_TIMEOUT_USEC (10 * USEC_PER_SEC)
@@ -41,12 +41,14 @@ static int start(Gate *gate, Stream *stream, Error *error) {
     return r;
 }
 
-static int answer(Stream *stream, const Error *error) {
+static int answer(const Gate *gate, Stream *stream, const Error *error) {
     AUTO(draft_done) Draft draft = error ? draft_new_error(0, error) : draft_new(MESSAGE_READY, 0);
 
     if (!error)
         draft_number(&draft, FIELD_UID, getuid());
-    int r = stream_queue(stream, &draft, NULL, 0);
+    int r = error ? 0 : inspection_to_draft(gate, &draft);
+    if (r >= 0)
+        r = stream_queue(stream, &draft, NULL, 0);
     return r < 0 ? r : stream_flush_wait(stream, SEND_TIMEOUT_USEC);
 }
 
@@ -63,8 +65,8 @@ int main(void) {
     bool started = r >= 0;
     if (!started) {
         error.kind = ERROR_START_FAILED;
-        (void) answer(&stream, &error);
-    } else if ((r = answer(&stream, NULL)) < 0 || (r = gate_run(&gate, stream)) < 0)
+        (void) answer(&gate, &stream, &error);
+    } else if ((r = answer(&gate, &stream, NULL)) < 0 || (r = gate_run(&gate, stream)) < 0)
         error_format_errno(&error, r, "the gate cannot go on");
 
     /* A task may end before it has started. */

@@ -92,6 +92,12 @@ size_t peer_read(Peer *peer, size_t limit, const char **ret_data) {
     return note_read(peer, recv(peer->fd, shared_buffer, MIN(limit, sizeof(shared_buffer)), 0));
 }
 
+size_t peer_peek(Peer *peer, size_t limit, const char **ret_data) {
+    *ret_data = shared_buffer;
+    return peer->ended ? 0
+                       : note_read(peer, recv(peer->fd, shared_buffer, MIN(limit, sizeof(shared_buffer)), MSG_PEEK));
+}
+
 bool peer_flush(Peer *peer) {
     if (peer->out.failed)
         mark_broken(peer);

@@ -42,6 +42,8 @@ void peer_again(Peer *peer);
 
 /* Returns how many bytes there are, which last until the next call. */
 size_t peer_read(Peer *peer, size_t limit, const char **ret_data);
+/* The same, but leaves them to be read. */
+size_t peer_peek(Peer *peer, size_t limit, const char **ret_data);
 /* Sends after what `out` holds, and keeps there what the socket does not take. */
 void peer_write(Peer *peer, const char *data, size_t size);
 /* Returns whether it can take more. */

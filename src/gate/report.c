@@ -21,7 +21,7 @@ static bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_se
     return true;
 }
 
-static bool may_record(Reporter *reporter, Allowance *allowance) {
+bool report_may_record(Reporter *reporter, Allowance *allowance) {
     if (allowance_take(allowance, RECORDS_BURST, RECORDS_PER_SECOND))
         return true;
     journal_count_lost(reporter->journal, 1);
@@ -57,7 +57,7 @@ void report_lookup(Reporter *reporter, const char *name, size_t size, const char
                    const Verdict *verdict) {
     AUTO(buffer_done) Buffer escaped = {0};
 
-    if (!may_record(reporter, &reporter->lookups))
+    if (!report_may_record(reporter, &reporter->lookups))
         return;
 
     text_append_escaped(&escaped, name, size);
@@ -78,7 +78,7 @@ void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic
     bool is_open = streq(traffic->result, "open");
     Record record;
 
-    if (!may_record(reporter, &reporter->connections))
+    if (!report_may_record(reporter, &reporter->connections))
         return;
 
     if (traffic->failure)
@@ -107,7 +107,7 @@ static void send_with_omitted(Reporter *reporter, Draft *draft) {
     (void) link_send(reporter->keeper, draft);
 }
 
-static void tell_keeper(Reporter *reporter, const Attempt *attempt, const char *sentence, bool is_alarm) {
+void report_to_keeper(Reporter *reporter, const Attempt *attempt, bool is_alarm) {
     if (!allowance_take(is_alarm ? &reporter->alarms : &reporter->notices, NOTICES_BURST, NOTICES_PER_SECOND) ||
         link_stream(reporter->keeper)->out.size > NOTICES_BACKLOG_MAX) {
         reporter->omitted++;
@@ -118,7 +118,7 @@ static void tell_keeper(Reporter *reporter, const Attempt *attempt, const char *
     draft_text(&draft, FIELD_HOST, attempt->target->host);
     draft_number(&draft, FIELD_PORT, attempt->target->port);
     draft_text(&draft, FIELD_RULE, attempt->verdict->rule);
-    draft_text(&draft, FIELD_MESSAGE, sentence);
+    draft_text(&draft, FIELD_MESSAGE, sentence_blocked(attempt).text);
     if (is_alarm)
         draft_number(&draft, FIELD_ALARM, 1);
     send_with_omitted(reporter, &draft);
@@ -128,12 +128,12 @@ void report_refusal(Reporter *reporter, const Attempt *attempt, bool is_alarm) {
     Sentence sentence = sentence_blocked(attempt);
 
     /* The record comes first, since the keeper may end the task over this. */
-    if (may_record(reporter, attempt->is_packet ? &reporter->packets : &reporter->refusals)) {
+    if (report_may_record(reporter, attempt->is_packet ? &reporter->packets : &reporter->refusals)) {
         Record record = record_new(AUDIT_CONNECT, "B%s.", sentence.text + 1);
         add_attempt(&record, attempt);
         journal_write(reporter->journal, &record);
     }
-    tell_keeper(reporter, attempt, sentence.text, is_alarm);
+    report_to_keeper(reporter, attempt, is_alarm);
 }
 
 Verdict report_limit(Reporter *reporter, const Limits *limits, Limit limit) {

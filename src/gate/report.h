@@ -15,7 +15,7 @@ typedef struct Allowance {
 typedef struct Reporter {
     Journal *journal;
     Link *keeper;
-    Allowance lookups, connections, refusals, packets, notices, alarms;
+    Allowance lookups, connections, refusals, packets, requests, secrets, questions, notices, alarms;
     uint64_t omitted; /* refusals that the keeper has not heard of */
     bool limit_reported[LIMIT_COUNT];
 } Reporter;
@@ -41,12 +41,17 @@ typedef struct Sentence {
 
 Sentence sentence_blocked(const Attempt *attempt);
 
+/* Whether a record of that kind may be written now. If not, it is counted as lost. */
+bool report_may_record(Reporter *reporter, Allowance *allowance);
+
 /* The name is any bytes. The address is what was answered, or NULL. */
 void report_lookup(Reporter *reporter, const char *name, size_t size, const char *type, const Address *address,
                    const Verdict *verdict);
 void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic *traffic);
 /* Call it before the task can see the refusal. */
 void report_refusal(Reporter *reporter, const Attempt *attempt, bool is_alarm);
+/* The part of that which is not the record. */
+void report_to_keeper(Reporter *reporter, const Attempt *attempt, bool is_alarm);
 /* Records the first time that a limit is reached, and gives the refusal. */
 Verdict report_limit(Reporter *reporter, const Limits *limits, Limit limit);
 /* Answers the keeper's MESSAGE_SYNC. */

@@ -1,0 +1,117 @@
+/* The records of inspected requests. They are made from what the task sent, which holds placeholders and no value. */
+
+#include "gate/warden.h"
+
+static bool logs_queries(const Exchange *exchange) {
+    return exchange->session->proxy->egress->log_query_strings;
+}
+
+void describe_request(const Exchange *exchange, Buffer *buffer) {
+    buffer_printf(buffer, "%s ", isempty(exchange->method) ? "a request to" : exchange->method);
+    request_append_url(exchange, logs_queries(exchange), buffer);
+}
+
+void record_request(Record *record, const Exchange *exchange) {
+    const char *uri = buffer_data(&exchange->uri);
+    const Session *session = exchange->session;
+
+    record_text(record, "CORDON_HOST", session->target.host);
+    record_number(record, "CORDON_PORT", session->target.port);
+    record_text(record, "CORDON_SCHEME", session_is_tls(session) ? "https" : "http");
+    if (!isempty(exchange->method))
+        record_text(record, "CORDON_METHOD", exchange->method);
+    if (!isempty(uri))
+        record_bytes(record, "CORDON_PATH", uri, strcspn(uri, "?"));
+    if (logs_queries(exchange) && strchr(uri, '?'))
+        record_text(record, "CORDON_QUERY", uri_query(uri));
+}
+
+static void write_request(Record *record, const Exchange *exchange, const Verdict *verdict) {
+    const Warden *warden = warden_of(exchange->session);
+    Address address = intercept_address(exchange->session);
+
+    record_request(record, exchange);
+    if (address.family)
+        record_text(record, "CORDON_ADDRESS", address_format(&address).text);
+    if (exchange->question > 0)
+        buffer_printf(&record->fields, "CORDON_REQUEST=%s-%llu\n", warden->task,
+                      (unsigned long long) exchange->question);
+    record_verdict(record, verdict_allows(verdict), verdict->rule);
+    record_text(record, "CORDON_REASON", reason_name(verdict->reason));
+    journal_write(warden->gate->reporter.journal, record);
+}
+
+/* What a person has approved cannot come in floods, and is never left out. */
+static bool may_record(const Exchange *exchange, Allowance *allowance) {
+    return (exchange->was_held && verdict_allows(&exchange->verdict)) ||
+           report_may_record(&warden_of(exchange->session)->gate->reporter, allowance);
+}
+
+void report_request_refused(const Session *session, const Exchange *exchange, const Verdict *verdict) {
+    Gate *gate = warden_of(session)->gate;
+    AUTO(buffer_done) Buffer request = {0};
+    Attempt attempt = {.protocol = session_is_tls(session) ? "tls"
+                                   : session->version      ? "http"
+                                                           : "tcp",
+                       .target = &session->target,
+                       .address = intercept_address(session),
+                       .verdict = verdict};
+
+    /* The profile foresaw the question, so asking it was no trespass. Nor is it one not to trust the gate. */
+    bool is_alarm = egress_is_alarm(&gate->egress, &session->target) && verdict->reason != REASON_NOT_APPROVED &&
+                    (exchange ? !exchange->was_held || verdict->reason != REASON_LIMIT
+                              : verdict->reason != REASON_PROTOCOL || session->version != VERSION_UNKNOWN);
+    if (!exchange) {
+        report_refusal(&gate->reporter, &attempt, is_alarm);
+        return;
+    }
+
+    describe_request(exchange, &request);
+    if (may_record(exchange, &gate->reporter.refusals)) {
+        Record record = record_new(AUDIT_HTTP, "Blocked %s: %s.", buffer_data(&request), verdict->rule);
+        write_request(&record, exchange, verdict);
+    }
+    if (exchange->refused_secret && may_record(exchange, &gate->reporter.refusals)) {
+        const char *name = exchange->refused_secret->grant->name;
+        Record record =
+            record_new(AUDIT_SECRET, "Kept the secret %s from %s: %s.", name, buffer_data(&request), verdict->rule);
+        record_text(&record, "CORDON_SECRET", name);
+        write_request(&record, exchange, verdict);
+    }
+    report_to_keeper(&gate->reporter, &attempt, is_alarm);
+}
+
+void report_request_answered(const Exchange *exchange, unsigned status, const char *failure) {
+    AUTO(buffer_done) Buffer request = {0};
+
+    if (!may_record(exchange, &warden_of(exchange->session)->gate->reporter.requests))
+        return;
+    describe_request(exchange, &request);
+    Record record = failure ? record_new(AUDIT_HTTP, "%s got no response: %s.", buffer_data(&request), failure)
+                            : record_new(AUDIT_HTTP, "%s got status %u.", buffer_data(&request), status);
+    if (!failure)
+        record_number(&record, "CORDON_STATUS", status);
+    record_text(&record, "CORDON_ERROR", failure);
+    write_request(&record, exchange, &exchange->verdict);
+}
+
+void report_secret_used(const Exchange *exchange, const Grant *grant) {
+    AUTO(buffer_done) Buffer request = {0};
+
+    if (!may_record(exchange, &warden_of(exchange->session)->gate->reporter.secrets))
+        return;
+    describe_request(exchange, &request);
+    Record record = record_new(AUDIT_SECRET, "Sent the secret %s with %s.", grant->name, buffer_data(&request));
+    record_text(&record, "CORDON_SECRET", grant->name);
+    record_text(&record, "CORDON_RESULT", "sent");
+    write_request(&record, exchange, &exchange->verdict);
+}
+
+void report_secret_changed(Warden *warden, const Grant *grant, const char *result) {
+    Record record =
+        record_new(AUDIT_SECRET, "The secret %s %s %s.", grant->name, streq(result, "expired") ? "has" : "was", result);
+
+    record_text(&record, "CORDON_SECRET", grant->name);
+    record_text(&record, "CORDON_RESULT", result);
+    journal_write(warden->gate->reporter.journal, &record);
+}
