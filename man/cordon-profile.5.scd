@@ -115,6 +115,10 @@ A caller's options may lower any limit. They may raise one only as far as the sa
 key in this section says. *Allow=* here covers the network rules that a caller may
 add. This binds root too.
 
+A host for which the profile has request rules is opened further only if the
+ceiling names it as closely as those rules do: \*:\* does not let a caller write
+to api.example.org where the profile only reads.
+
 # [NETWORK]
 
 A _rule_ is a name (example.org), every name below one (\*.example.org, which does
@@ -123,13 +127,51 @@ not match example.org), an address or range (192.0.2.0/24, [2001:db8::/32]:22), 
 names are converted to punycode. A list holds up to 4096 items, separated by
 spaces. Its key can be repeated, and an empty value resets it.
 
+A _request rule_ is _METHODS_ _URL_, one a line:
+
+	Allow=GET,POST https://api.example.org/repos/\*/issues/\*\*
+
+_METHODS_ is a list with commas, or \* for any; GET includes HEAD. The host and port
+are as above. In the path, \* stands for any part of one segment and \*\* for any
+number of segments. A final slash does not count. ?_NAME_=_VALUE_&_NAME_ asks for
+those parameters, and without it any query matches. The gate opens TLS to such a
+host, and lets nothing but HTTP pass. It matches and sends the normalised path,
+and refuses one that is ambiguous.
+
+*Deny=* beats *Ask=*, which beats *Allow=*, and what no rule matches is denied.
+
 *Allow=*
 	Rules for where the task may connect by TCP. Without a port, 80 and 443. By
-	default nowhere. In [Ceiling], what a caller's *Allow* option may add.
+	default nowhere. A request rule allows those requests alone, and takes nothing
+	from a rule that allows the whole host. In [Ceiling], what a caller's *Allow*
+	option may add.
 
 *Deny=*
 	Rules that beat *Allow=*. Without a port, every port. A range also applies to
-	what a name resolves to. A caller's *Deny* option adds to it.
+	what a name resolves to. A caller's *Deny* option adds to it. A request rule
+	holds for both schemes and in any letter case; with port 80 or 443, on both.
+
+*Ask=*
+	Rules for connections and requests that wait until a person decides, with
+	*cordonctl approve* or *deny*. They hold as widely as *Deny=* would, and open what
+	*Allow=* would. A caller's *Ask* option holds, and opens nothing.
+
+*ApprovalTimeoutSec=*_time_
+	No answer within this time means no: 5min by default, from 1s to 1d.
+
+*AllowPyPI=*, *AllowNpm=*
+	The only packages that may be downloaded from that registry, whatever else
+	allows its hosts: _NAME_ or _NAME_==_VERSION_ for PyPI; _NAME_, _NAME_@_VERSION_ or
+	@_SCOPE_/\* for npm. List their dependencies too. Not options.
+
+*PyPIIndex=*, *PyPIFiles=*, *NpmRegistry=*
+	Where those registries are: by default https://pypi.org/simple/ and
+	https://registry.npmjs.org/. *PyPIFiles=* lists the URLs below which the index's
+	links lead: by default ../packages/ from the index, and for pypi.org
+	https://files.pythonhosted.org/. The task's pip or npm has to be set to use them.
+
+*LogQueryStrings=*_yes|no_
+	Whether the record of a request has its query. No by default.
 
 *AllowPrivate=*
 	Ranges that an allowed host may be in though they are not public, or are this
@@ -160,6 +202,44 @@ spaces. Its key can be repeated, and an empty value resets it.
 *BytesSentMax=*, *BytesReceivedMax=*
 	Over all connections: 16G and 256G by default.
 
+# [SECRET NAME]
+
+Lets the profile's tasks use the secret that root stored with *cordonctl secret set*
+_NAME_. A task gets a placeholder, and its gate swaps that for the value. The section
+opens no host: the rules above still decide. A task can have 64 secrets.
+
+*Variable=*
+	The environment variable that holds the placeholder. Required.
+
+*Hosts=*
+	Rules for where the value may go. Without a port, any that is allowed. \* alone
+	is refused. Required.
+
+*Header=*
+	The headers in which the placeholder is swapped, also inside HTTP Basic
+	credentials. By default Authorization, X-API-Key, API-Key, X-Goog-API-Key,
+	Private-Token and X-Auth-Token.
+
+*Username=*
+	The user name that git sends with it: x-access-token by default.
+
+*Plaintext=*_yes|no_
+	Whether the value may be sent without TLS. No by default.
+
+*LifetimeSec=*_time_
+	The grant ends this long after the task starts. By default it lasts.
+
+*Mint=*
+	An absolute path and arguments, quoted as in *Environment=*. The program prints a
+	token for one task, which is used in place of a stored value. If it fails, the
+	task does not start. It runs confined, as a dynamic user with the host's network,
+	and gets CORDON_TASK, CORDON_OWNER, CORDON_AGENT, CORDON_SECRET and, if a secret
+	of this name is stored, CORDON_SECRET_FILE.
+
+*Revoke=*
+	A program that is run in the same way when the grant ends, with the token on
+	stdin.
+
 # EXAMPLE
 
 /etc/cordon/profiles/ci.conf:
@@ -178,6 +258,12 @@ MemoryMax=16G
 [Network]
 Allow=mirror.example.org git.example.org:22
 AllowPrivate=10.20.0.0/16
+Allow=GET https://api.example.org/repos/acme/**
+Ask=POST https://api.example.org/repos/acme/*/merges
+
+[Secret forge]
+Variable=FORGE_TOKEN
+Hosts=api.example.org
 ```
 
 # SEE ALSO

@@ -91,7 +91,7 @@ static Verdict find_grant(const Egress *egress, const char *method, const Url *u
     if ((rule = find_rule(&egress->allow_urls, method, url, MATCH_SURELY, false)))
         return egress_verdict(egress, REASON_ALLOWED, "Allow", rule->text, rule->hosts.is_option);
     if ((rule = find_rule(&egress->ask_urls, method, url, MATCH_SURELY, true)))
-        return egress_verdict(egress, REASON_ASK, "Ask", rule->text, false);
+        return egress_verdict(egress, REASON_ALLOWED, "Ask", rule->text, false);
 
     verdict = egress_grants_host(egress, url->target);
     if (verdict_allows(&verdict))
@@ -106,10 +106,21 @@ static Verdict decide_method(const Egress *egress, const char *method, const Url
 
     if ((rule = find_rule(&egress->deny_urls, method, url, MATCH_PERHAPS, false)))
         return egress_verdict(egress, REASON_DENY_RULE, "Deny", rule->text, rule->hosts.is_option);
+    return find_grant(egress, method, url);
+}
 
-    Verdict verdict = find_grant(egress, method, url);
-    if (verdict_allows(&verdict) && (rule = find_rule(&egress->ask_urls, method, url, MATCH_PERHAPS, false)))
-        return egress_verdict(egress, REASON_ASK, "Ask", rule->text, rule->hosts.is_option);
+/* An approval for the rest of the task is known by the verdict's text. So the text names every rule that asks, or a
+ * request could ride on the approval of one of them past another. */
+static Verdict add_asks(const Egress *egress, const HttpRequest *request, const Url *url, Verdict verdict) {
+    for (size_t i = 0; i < egress->ask_urls.count; i++) {
+        const UrlRule *rule = &egress->ask_urls.items[i];
+
+        if (!url_rule_matches(rule, request->method, url, MATCH_PERHAPS) &&
+            !(request->override[0] && url_rule_matches(rule, request->override, url, MATCH_PERHAPS)))
+            continue;
+        Verdict ask = egress_verdict(egress, REASON_ASK, "Ask", rule->text, rule->hosts.is_option);
+        verdict = verdict_asks(&verdict) ? verdict_new(REASON_ASK, "%s, and %s", verdict.rule, ask.rule) : ask;
+    }
     return verdict;
 }
 
@@ -127,11 +138,9 @@ static Verdict decide_by_rules(const Egress *egress, HttpRequest request, const 
 
     /* A server may or may not heed an override, so the stricter verdict holds. */
     Verdict verdict = decide_method(egress, request.method, &url);
-    if (!request.override[0] || verdict_refuses(&verdict))
-        return verdict;
-
-    Verdict other = decide_method(egress, request.override, &url);
-    return verdict_allows(&other) ? verdict : other;
+    if (request.override[0] && verdict_allows(&verdict))
+        verdict = decide_method(egress, request.override, &url);
+    return verdict_allows(&verdict) ? add_asks(egress, &request, &url, verdict) : verdict;
 }
 
 Verdict egress_decide_request(const Egress *egress, const HttpRequest *request, Buffer *ret_uri) {

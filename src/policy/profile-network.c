@@ -93,38 +93,91 @@ int network_check_proxy(const char *value, Error *error) {
     return isempty(value) ? 0 : proxy_parse(value, &(Target){0}, error);
 }
 
-static int add_all(Rules *hosts, UrlRules *urls, char *const *texts, Error *error) {
-    int r = 0;
+typedef struct RuleSet {
+    Rules hosts;
+    UrlRules urls;
+} RuleSet;
 
-    STRV_FOREACH (text, texts)
-        if (r >= 0)
-            r = url_rule_is_meant(*text) ? url_rules_add(urls, *text, false, error)
-                                         : rules_add(hosts, *text, DEFAULT_PORTS_WEB, false, error);
-    return r;
+static void rule_set_done(RuleSet *set) {
+    rules_done(&set->hosts);
+    url_rules_done(&set->urls);
 }
 
-/* A host rule covers the URLs on its hosts. No URL rule covers a host rule, which would lift its restriction. */
-static bool is_covered(const Rules *hosts, const UrlRules *urls, const Rules *host, const UrlRules *url) {
-    if (host->count > 0)
-        return rules_cover(hosts, host->items);
-    for (size_t i = 0; i < urls->count; i++)
-        if (url_rule_covers(&urls->items[i], url->items))
-            return true;
-    return rules_cover(hosts, &url->items->hosts);
+/* With `within`, leaves out the host rules that are wider than that. */
+static int rule_set_add(RuleSet *set, char *const *texts, const Rule *within, Error *error) {
+    STRV_FOREACH (text, texts) {
+        bool is_url = url_rule_is_meant(*text);
+
+        int r = is_url ? url_rules_add(&set->urls, *text, false, error)
+                       : rules_add(&set->hosts, *text, DEFAULT_PORTS_WEB, false, error);
+        if (r < 0)
+            return r;
+        if (!is_url && within && !rule_covers_hosts(within, &set->hosts.items[set->hosts.count - 1]))
+            set->hosts.count--;
+    }
+    return 0;
+}
+
+/* Of a set that holds one rule. */
+static const Rule *hosts_of(const RuleSet *wanted) {
+    return wanted->urls.count > 0 ? &wanted->urls.items->hosts : wanted->hosts.items;
+}
+
+/* 1 or 0. A host rule covers the URLs on its hosts, and no URL rule covers a host rule. */
+static int is_covered(const NetworkSettings *network, const Rule *within, const RuleSet *wanted, Error *error) {
+    AUTO(rule_set_done) RuleSet granted = {0};
+    int r;
+
+    if ((r = rule_set_add(&granted, network->ceiling, within, error)) < 0 ||
+        (r = rule_set_add(&granted, network->allow, NULL, error)) < 0)
+        return r;
+    for (size_t i = 0; wanted->urls.count > 0 && i < granted.urls.count; i++)
+        if (url_rule_covers(&granted.urls.items[i], wanted->urls.items))
+            return 1;
+    return rules_cover(&granted.hosts, hosts_of(wanted));
+}
+
+/* A ceiling of *:* is meant to let callers add hosts, not to let them write where the profile only reads, perhaps with
+ * its secret. So a host with URL rules is widened only under a ceiling that names it as closely as they do. */
+static int check_scopes(const Profile *profile, const RuleSet *wanted, const char *text, Error *error) {
+    AUTO(rule_set_done) RuleSet own = {0};
+    const Rule *checked = NULL;
+    int r;
+
+    if ((r = rule_set_add(&own, profile->network.ask, NULL, error)) < 0)
+        return r;
+    rules_done(&own.hosts);
+    if ((r = rule_set_add(&own, profile->network.allow, NULL, error)) < 0)
+        return r;
+
+    for (size_t i = 0; i < own.urls.count; i++) {
+        const Rule *scoped = &own.urls.items[i].hosts;
+
+        if ((!rule_covers_hosts(scoped, hosts_of(wanted)) && !rule_covers_hosts(hosts_of(wanted), scoped)) ||
+            (checked && rule_covers_hosts(scoped, checked)) || rules_cover(&own.hosts, scoped))
+            continue;
+        if ((r = is_covered(&profile->network, scoped, wanted, error)) <= 0)
+            return r < 0 ? r
+                         : error_set(error, ERROR_ABOVE_CEILING,
+                                     "%.300s would lift the URL rules that profile %s has for %s, which its ceiling "
+                                     "does not name",
+                                     text, profile->name, rule_format(scoped).text);
+        checked = scoped;
+    }
+    return 0;
 }
 
 int network_allow_option(Profile *profile, const char *value, Error *error) {
-    AUTO(rules_done) Rules hosts = {0}, host = {0};
-    AUTO(url_rules_done) UrlRules urls = {0}, url = {0};
-    AUTO(strv_freep) char **wanted = NULL;
+    AUTO(rule_set_done) RuleSet wanted = {0};
+    AUTO(strv_freep) char **text = NULL;
     int r;
 
-    if ((r = network_add_rule(&wanted, value, error)) < 0 || (r = add_all(&host, &url, wanted, error)) < 0 ||
-        (r = add_all(&hosts, &urls, profile->network.ceiling, error)) < 0 ||
-        (r = add_all(&hosts, &urls, profile->network.allow, error)) < 0)
+    if ((r = network_add_rule(&text, value, error)) < 0 || (r = rule_set_add(&wanted, text, NULL, error)) < 0 ||
+        (r = is_covered(&profile->network, NULL, &wanted, error)) < 0)
         return r;
-    if (!is_covered(&hosts, &urls, &host, &url))
+    if (r == 0)
         return error_set(error, ERROR_ABOVE_CEILING, "%.500s is outside the rules and the ceiling of profile %s",
-                         wanted[0], profile->name);
-    return add(&profile->network.option_allow, wanted[0], error);
+                         text[0], profile->name);
+    r = check_scopes(profile, &wanted, text[0], error);
+    return r < 0 ? r : add(&profile->network.option_allow, text[0], error);
 }

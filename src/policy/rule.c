@@ -279,7 +279,7 @@ const Rule *rules_find(const Rules *rules, const Target *target) {
     return NULL;
 }
 
-static bool hosts_cover(const Rule *outer, const Rule *inner) {
+bool rule_covers_hosts(const Rule *outer, const Rule *inner) {
     switch (outer->kind) {
     case RULE_ANY:
         return true;
@@ -300,7 +300,7 @@ bool rules_cover(const Rules *rules, const Rule *rule) {
             const Ports *found = NULL;
 
             for (size_t i = 0; i < rules->count && !found; i++)
-                if (hosts_cover(&rules->items[i], rule))
+                if (rule_covers_hosts(&rules->items[i], rule))
                     found = find_ports(&rules->items[i], port);
             if (!found)
                 return false;

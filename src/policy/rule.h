@@ -73,6 +73,8 @@ int host_to_ascii(const char *host, char **ret, Error *error);
 
 bool rule_matches_host(const Rule *rule, const Target *target);
 bool rule_matches(const Rule *rule, const Target *target);
+/* Whether the outer rule matches all the hosts of the inner one, whatever their ports. */
+bool rule_covers_hosts(const Rule *outer, const Rule *inner);
 
 void rules_done(Rules *rules);
 int rules_add(Rules *rules, const char *text, DefaultPorts default_ports, bool is_option, Error *error);

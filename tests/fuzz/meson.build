@@ -10,10 +10,12 @@ fuzzers = {
     'profile': [policy_dep],
     'quantity': [base_dep],
     'rule': [policy_dep],
+    'scope': [policy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
     'unpack': [tree_dep],
     'tls': [inspect_dep],
+    'url': [policy_dep],
 }
 foreach name, dependencies : fuzzers
     executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), dependencies: dependencies, link_args: '-fsanitize=fuzzer')

@@ -154,7 +154,8 @@ def test_a_search_finds_the_placeholder_and_never_the_value(holder, value):
                        "tar c /etc /run /var /home /tmp /workspace /dev/shm", text=False, check=False).stdout
     host("journalctl", "--sync")
     outside = host("sh", "-c", f"""journalctl --all -o export; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ
-        systemctl show --all 'cordon*'; find /var/lib/cordon/secrets /run/cordon /run/systemd/transient -type f | xargs cat
+        systemctl show --all 'cordon*'
+        find /var/lib/cordon/secrets /run/cordon /run/systemd/transient -type f | xargs cat
         cordonctl secret list --json; cordonctl status --json {holder.id}; cordonctl profile show holder""",
                    text=False, check=False).stdout
 

@@ -9,6 +9,7 @@ unit_tests = {
     'ctl': [ctl_dep],
     'fd': [base_dep],
     'filter': [policy_dep],
+    'grant': [policy_dep],
     'inspector': [inspect_dep],
     'journal': [audit_dep],
     'link': [link_dep],
@@ -16,9 +17,11 @@ unit_tests = {
     'name': [policy_dep],
     'profile': [policy_dep],
     'quantity': [base_dep],
+    'scope': [policy_dep],
     'stream': [wire_dep],
     'text': [base_dep],
     'tree': [tree_dep],
+    'url': [policy_dep],
 }
 foreach name, dependencies : unit_tests
     test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: [cmocka, dependencies]),

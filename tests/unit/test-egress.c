@@ -1,19 +1,8 @@
-#include "unit.h"
+#include "profiles.h"
 
 #include <fnmatch.h>
 
 #include "base/strv.h"
-#include "policy/advice.h"
-
-static Profile *profile_of(const char *text) {
-    Profile *profile = NULL;
-    Error error;
-
-    assert_int_equal(profile_new("p", &profile), 0);
-    if (profile_parse(profile, "f", text, strlen(text), &error) < 0)
-        fail_msg("%s", error.message);
-    return profile;
-}
 
 static void expect(const Profile *profile, const char *destination, Reason reason, const char *words) {
     Explanation explanation;
@@ -58,15 +47,7 @@ static void a_bad_line_is_refused_with_the_right_form(void **state) {
         {"UpstreamProxy=http://u:p@p:1", "not secret"},
     };
 
-    for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
-        AUTO(profile_freep) Profile *profile = profile_of("");
-        char text[128];
-        Error error;
-
-        snprintf(text, sizeof(text), "[Network]\n%s\n", cases[i][0]);
-        assert_int_equal(profile_parse(profile, "f", text, strlen(text), &error), -EINVAL);
-        assert_contains(error.message, cases[i][1]);
-    }
+    expect_bad_lines("Network", cases, ELEMENTSOF(cases));
 }
 
 static void deny_beats_allow_and_the_rest_is_denied(void **state) {
