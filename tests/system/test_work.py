@@ -90,6 +90,6 @@ def test_the_hosts_alternatives_and_certificates_are_there(shared):
 
 @pytest.mark.slow
 def test_headless_chromium_prints_a_page():
-    result = cordonctl("run", "--cpus", "2", "--", "chromium", "--headless", "--no-sandbox", "--dump-dom",
-                       "data:text/html,<script>document.write(6*7)</script>")
+    result = cordonctl("run", "--cpus", "2", "--", "chromium", "--headless", "--no-sandbox", "--disable-gpu",
+                       "--dump-dom", "data:text/html,<script>document.write(6*7)</script>")
     assert "<body>42</body>" in result.stdout

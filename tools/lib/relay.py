@@ -118,7 +118,8 @@ def main() -> int:
     parser.add_argument("--terminal", action="store_true")
     parser.add_argument("--return", dest="destination")
     parser.add_argument("--timeout", type=int, default=0)
-    parser.add_argument("--argument", action="append", default=[])
+    parser.add_argument("--argument", action="append", default=[], type=lambda text: text[1:],
+                        help="for the script, behind a colon: argparse would swallow a bare --")
     parser.add_argument("qemu", nargs="+")
     options = parser.parse_args()
     try:
