@@ -245,6 +245,9 @@ def test_a_task_runs_256_commands_at_once_and_remembers_as_many(create):
     for handle in handles:
         task.call("WriteInput", handle, "", Close=True)
     assert {task.call("Wait", handle)[0] for handle in handles} == {0}
+    # Old handles make room when a command starts.
+    task.exec("true")
+    assert task.call("Wait", handles[1])[0] == 0
     for handle in oldest, 10**9:
         with refused("NoSuchHandle"):
             task.call("Wait", handle)
