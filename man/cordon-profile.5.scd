@@ -59,8 +59,9 @@ empties a list.
 	The encrypted disk under /workspace, the home directory, /tmp and /var/tmp: 2G
 	by default, 8M at least, with one inode for each 8K. It is reserved in
 	/var/lib/cordon/scratch when the task starts, and must leave 256M free there.
-	When it is full, writes fail. The command that wrote the most has a second to
-	exit or make room, and is then killed.
+	When it is full, writes fail, and every command that fails is told of the limit.
+	The command whose writes filled it has a second to exit or make room, and is then
+	killed.
 
 *IOReadBandwidthMax=*_size_, *IOWriteBandwidthMax=*_size_
 	Bytes a second from and to that disk: 1G and 512M by default. May be infinity.
@@ -96,10 +97,11 @@ empties a list.
 *SystemCallAllow=*
 	System calls to allow beyond the shipped list, by name, or these sets:
 	*@user-namespaces* (with mount and chroot, for nested sandboxes), *@io-uring*,
-	*@bpf*, *@perf*, *@userfaultfd*, *@keyring*, *@terminal-injection* and
-	*@socket-protocols* (netlink other than route; SCTP, MPTCP and the like). Each
-	opens more of the host's kernel to hostile code, and *@io-uring* also gets round
-	the limit on socket families. Not an option.
+	*@bpf*, *@perf*, *@userfaultfd*, *@keyring*, *@terminal-injection*,
+	*@socket-protocols* (netlink other than route; SCTP, MPTCP and the like), *@aio*
+	and *@huge-pages*. Each opens more of the host's kernel to hostile code. The last
+	two draw on pools that the whole host shares, and *@io-uring* gets round the limit
+	on socket families. Not an option.
 
 *AddressFamilyAllow=*
 	Socket families beyond AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK: AF_ALG,

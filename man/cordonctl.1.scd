@@ -36,7 +36,7 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 *run* [_TASK OPTIONS_] [_COMMAND OPTIONS_] [*--copy-out* _PATH_:_DEST_] -- _COMMAND_...
 	Creates a task, runs the command, and destroys the task. The task is also
 	destroyed if cordonctl dies. *--copy-out* can be repeated, works as *cp* does,
-	and also happens after the command has failed or run into a limit. Options and
+	with the task frozen, and also after the command has failed or run into a limit. Options and
 	destinations are checked before anything is created.
 
 *start* [_TASK OPTIONS_] [*--json*]

@@ -238,7 +238,8 @@ Paths are resolved inside the task, as its user; a relative one is under
 *Export*(s _path_, a{sv} _options_) → t _handle_
 	Writes a tar archive to the handle's stdout, with _path_ under its last
 	component ("." if it ends in "/."). *Exclude* is a list of globs. The task
-	chose these bytes: unpack them as hostile.
+	chose these bytes: unpack them as hostile. It fails once they are more than twice
+	*ScratchSize=* and 256M.
 
 ## The task itself
 
@@ -337,7 +338,7 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 |  commands and transfers running in one task
 :  256
 |  finished handles remembered by one task
-:  the newest 256
+:  the 256 that ended last
 |  unread output and unwritten input kept by one task
 :  64M
 |  calls waiting on one task

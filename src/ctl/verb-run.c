@@ -125,6 +125,10 @@ static void run_collect(Run *run) {
     json_auto_t *description = NULL;
     Error error;
 
+    /* What the command left running must neither change the files nor get at the copy. An ended task has nothing left.
+     */
+    if (run->copy_count > 0)
+        (void) task_call(&run->task, &(Call){.member = "Freeze", .repeatable = true}, NULL, &error);
     for (const CopyOut *copy = run->copies; copy < run->copies + run->copy_count; copy++)
         if (transfer_out(&run->task, copy->path, &copy->destination, NULL, &error) < 0) {
             error_prefix(&error, "--copy-out %s", copy->path);

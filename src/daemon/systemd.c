@@ -48,7 +48,7 @@ static int seal_spec(const Spec *spec) {
         return -errno;
 
     int r = fd_write_all(fd, buffer_data(&spec->bytes), spec->bytes.size);
-    if (r >= 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
+    if (r >= 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
         r = -errno;
     return r < 0 ? r : TAKE_FD(fd);
 }

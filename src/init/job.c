@@ -82,6 +82,7 @@ int job_start(const Message *setup, const Message *request, Job **ret, Error *er
         return error_oom(error);
     *job = (Job){
         .handle = request->id,
+        .is_command = message_number(request, FIELD_OPERATION, 0) == OPERATION_COMMAND,
         .terminal = message_flag(request, FIELD_TERMINAL),
         .fds = {-1, -1, -1},
         .peer = -1,

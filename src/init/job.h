@@ -10,7 +10,7 @@
 typedef struct Job {
     uint64_t handle;
     pid_t pid;
-    bool terminal;
+    bool is_command, terminal;
     int fds[3]; /* our ends of its stdin, stdout and stderr */
     int peer;   /* the terminal's other side, so that it stays up if the job closes and reopens it */
     int report; /* carries an Error, if it has one */

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -64,12 +65,18 @@ static void reap(Init *init) {
     (void) !read(init->signals, &info, sizeof(info));
     /* With a bound, or a task that forks and exits fast enough could keep us here. */
     for (int i = 0; i < 1024; i++) {
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
         if (pid <= 0)
             return;
+        /* PTRACE_TRACEME has made us its tracer. For any other stop, this fails. */
+        if (WIFSTOPPED(status))
+            (void) ptrace(PTRACE_DETACH, pid, 0L, WSTOPSIG(status) == SIGTRAP ? 0L : (long) WSTOPSIG(status));
         TAILQ_FOREACH_SAFE (job, &init->jobs, link)
-            if (job->pid == pid)
+            if (job->pid == pid && !WIFSTOPPED(status))
                 finish(init, job, status);
+            /* A command has stopped a file call. Its caller gets an error, rather than no answer. */
+            else if (job->pid == pid && !job->is_command)
+                (void) kill(pid, SIGKILL);
     }
     (void) kill(getpid(), SIGCHLD);
 }

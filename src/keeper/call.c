@@ -5,6 +5,8 @@
 #include "keeper/client.h"
 #include "keeper/outcome.h"
 
+#define RETRY_USEC (20 * USEC_PER_MSEC)
+
 void call_free(Call *call) {
     TAILQ_REMOVE(&call->job->calls, call, link);
     call->job->keeper->call_count--;
@@ -14,9 +16,11 @@ void call_free(Call *call) {
 
 static int on_expiry(sd_event_source *source, uint64_t now, void *userdata) {
     Call *call = userdata;
+    Keeper *keeper = call->job->keeper;
 
     call->expired = true;
     call_try(call);
+    keeper_update(keeper);
     return 0;
 }
 
@@ -139,6 +143,10 @@ static int answer(const Call *call, Draft *draft, Error *error) {
 
 void call_try(Call *call) {
     if (!can_answer(call))
+        return;
+    /* Answers can be three times the size of the output in them, so only so many are made ahead of cordond. */
+    if (client_is_behind(call->client) && call->job->keeper->init &&
+        timer_set(call->job->keeper->event, &call->timer, RETRY_USEC, on_expiry, call) >= 0)
         return;
 
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_REPLY, call->id);

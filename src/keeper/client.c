@@ -22,6 +22,10 @@ static void client_free(Client *client) {
     free(client);
 }
 
+bool client_is_behind(Client *client) {
+    return link_stream(client->link)->out.size > STREAM_BACKLOG_MAX / 8;
+}
+
 void client_refuse(Client *client, uint64_t id, const Error *error) {
     Draft draft = draft_new_error(id, error);
 
@@ -92,7 +96,7 @@ void clients_broadcast(Keeper *keeper, Draft *draft, bool droppable) {
         Draft copy = {0};
 
         /* A flood of refusals must leave room for answers. The journal has them all. */
-        if (droppable && link_stream(client->link)->out.size > STREAM_BACKLOG_MAX / 4)
+        if (droppable && client_is_behind(client))
             continue;
         buffer_append(&copy.buffer, buffer_data(&draft->buffer), draft->buffer.failed ? 0 : draft->buffer.size);
         (void) link_send(client->link, &copy);

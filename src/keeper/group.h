@@ -7,7 +7,8 @@
 struct Group {
     uint64_t handle;
     char cgroup[64];
-    bool out_of_memory; /* and that has been reported */
+    uint64_t written_before; /* the last look at the disk */
+    bool out_of_memory;      /* and that has been reported */
     TAILQ_ENTRY(Group) link;
 };
 

@@ -11,8 +11,8 @@
 #include "keeper/watch.h"
 
 #define BUFFERED_MAX (64 * MIB)
-/* A command can stop the process of a file call, and its caller should not wait for ever. */
-#define FILE_CALL_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
+/* An archive can be far larger than the disk that it comes from, if the task means it to be. */
+#define EXPORT_MAX(scratch) (2 * (scratch) + 256 * MIB)
 /* A command that has exited is done when the gate has caught up and, if we killed it, all its group is dead. Either
  * could be stuck. */
 #define DEATH_POLL_USEC (2 * USEC_PER_MSEC)
@@ -44,7 +44,12 @@ void job_free(Job *job) {
 DEFINE_CLEANUP(Job *, job_free)
 
 bool job_is_active(const Job *job) {
-    return !job->done || job->channels[1].pipe || job->channels[2].pipe;
+    return !job->done || job->channels[1].pipe || job->channels[2].pipe || !TAILQ_EMPTY(&job->calls);
+}
+
+/* Nobody was given the handle of a file call. */
+static bool is_disposable(const Job *job) {
+    return !job_is_active(job) && job->operation != OPERATION_COMMAND && job->overflow == OVERFLOW_DROP_NEWEST;
 }
 
 static uint64_t buffered(const Job *job) {
@@ -60,7 +65,9 @@ bool jobs_make_room(Keeper *keeper, uint64_t size) {
         finished += !job_is_active(counted);
     }
     TAILQ_FOREACH_SAFE (job, &keeper->jobs, link) {
-        if (job_is_active(job) || (finished <= JOBS_FINISHED_MAX && (size <= BUFFERED_MAX || buffered(job) == 0)))
+        bool in_the_way = finished > JOBS_FINISHED_MAX || (size > BUFFERED_MAX && buffered(job) > 0);
+
+        if (job_is_active(job) || !(in_the_way || is_disposable(job)))
             continue;
         size -= buffered(job);
         finished--;
@@ -141,8 +148,7 @@ static void choose_bounds(Job *job, const Message *request) {
         job->overflow = OVERFLOW_DROP_NEWEST;
     job->output_max =
         message_number(request, FIELD_LENGTH, job->operation == OPERATION_COMMAND ? OUTPUT_MAX : READ_MAX);
-    job->timeout = message_number(
-        request, FIELD_TIMEOUT, job->operation == OPERATION_COMMAND || is_stream ? UNLIMITED : FILE_CALL_TIMEOUT_USEC);
+    job->timeout = message_number(request, FIELD_TIMEOUT, UNLIMITED);
 }
 
 int job_start(Keeper *keeper, Operation operation, const Message *request, Job **ret, Error *error) {
@@ -194,6 +200,17 @@ int job_start(Keeper *keeper, Operation operation, const Message *request, Job *
     return 0;
 }
 
+/* A dead process belongs to its tracer, and another command can be one that never lets it go. Then init hears nothing.
+ */
+static int on_silence(sd_event_source *source, uint64_t now, void *userdata) {
+    Job *job = userdata;
+
+    if (group_is_empty(job->group) ||
+        timer_set(job->keeper->event, &job->timer, SETTLE_PATIENCE_USEC, on_silence, job) < 0)
+        job_abandon(job);
+    return 0;
+}
+
 void job_kill(Job *job, const Breach *breach) {
     if (job->done || job->killed)
         return;
@@ -202,6 +219,8 @@ void job_kill(Job *job, const Breach *breach) {
         job->breach = *breach;
     if (job->group)
         group_kill(job->group);
+    if (job->group && !job->exited)
+        (void) timer_set(job->keeper->event, &job->timer, SETTLE_PATIENCE_USEC, on_silence, job);
 
     /* The process may not be in its cgroup yet, and that of a file call has none of its own. */
     Draft draft = draft_new(MESSAGE_SIGNAL, job->handle);
@@ -220,6 +239,9 @@ static void finish(Job *job) {
     Keeper *keeper = job->keeper;
 
     job->done = true;
+    /* Finished jobs are forgotten in the order in which they finished. */
+    TAILQ_REMOVE(&keeper->jobs, job, link);
+    TAILQ_INSERT_TAIL(&keeper->jobs, job, link);
     job->timer = sd_event_source_disable_unref(job->timer);
     outcome_settle(job);
     job->group = NULL;
@@ -228,8 +250,7 @@ static void finish(Job *job) {
 
     if (message_flag(&keeper->spec.message, FIELD_ONE_SHOT) && job->handle == 1)
         keeper_end(keeper, RESULT_FINISHED);
-    /* Nobody was given the handle of a file call. */
-    if (job->operation != OPERATION_COMMAND && job->overflow == OVERFLOW_DROP_NEWEST)
+    if (is_disposable(job))
         job_free(job);
     keeper_update(keeper);
 }
@@ -274,15 +295,25 @@ static int receive_exit(Job *job, const Message *message) {
 int job_receive(Job *job, const Message *message) {
     uint64_t stream = message_number(message, FIELD_STREAM, 0);
 
-    if (job->exited || stream > 2)
+    if (stream > 2)
         return -EBADMSG;
+    if (job->exited)
+        return 0;
     if (message->type == MESSAGE_EXITED)
         return receive_exit(job, message);
 
     int r = channel_receive(&job->channels[stream], message);
-    if (r >= 0)
-        job_update(job);
-    return r;
+    if (r < 0)
+        return r;
+    if (job->operation == OPERATION_EXPORT && !job->killed &&
+        job->channels[1].total > EXPORT_MAX(job->keeper->limits.of[LIMIT_SCRATCH])) {
+        Breach breach = breach_of_limit(job->keeper, LIMIT_SCRATCH, "disk");
+
+        breach_record(job->keeper, &breach, 0);
+        job_kill(job, &breach);
+    }
+    job_update(job);
+    return 0;
 }
 
 void job_abandon(Job *job) {

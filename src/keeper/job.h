@@ -43,7 +43,7 @@ int job_start(Keeper *keeper, Operation operation, const Message *request, Job *
 void job_free(Job *job);
 Job *job_find(const Keeper *keeper, uint64_t handle);
 
-/* Whether it runs, or still has output for an attached reader. */
+/* Whether it runs, or still has output for an attached reader or a call. */
 bool job_is_active(const Job *job);
 /* Kills it and all that it started, because of a limit or, with NULL, of the task's end. */
 void job_kill(Job *job, const Breach *breach);

@@ -21,8 +21,9 @@ typedef struct Group Group;
 typedef struct Watch {
     sd_event_source *timer;
     uint64_t oom_kills, refused_forks;
-    uint64_t disk_full_since; /* 0 while there is room */
-    uint64_t disk_filler;     /* a handle, or 0 */
+    uint64_t disk_used_before; /* at the last look */
+    uint64_t disk_full_since;  /* 0 while there is room */
+    uint64_t disk_filler;      /* a handle, or 0 */
 } Watch;
 
 typedef struct Keeper {
@@ -34,7 +35,7 @@ typedef struct Keeper {
     char **environment;
     Link *init, *gate, *startup;
     TAILQ_HEAD(, Client) clients;
-    TAILQ_HEAD(, Job) jobs; /* oldest first */
+    TAILQ_HEAD(, Job) jobs;
     TAILQ_HEAD(, Group) groups;
     TAILQ_HEAD(, Expose) exposes; /* that the gate has yet to answer */
     uint64_t last_handle, last_expose, output_logged;

@@ -22,7 +22,8 @@ static int on_init_message(Link *link, const Message *message, void *userdata) {
     if (keeper->ready) {
         Job *job = job_find(keeper, message->id);
 
-        return job ? job_receive(job, message) : -EBADMSG;
+        /* It may be late news of a job that we have given up on. */
+        return job ? job_receive(job, message) : message->id <= keeper->last_handle ? 0 : -EBADMSG;
     }
 
     /* No command has run yet, so these are still cordon's own words. */

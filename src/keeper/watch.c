@@ -13,8 +13,8 @@
 #define DISK_SLACK (256 * KIB)
 /* Most programs report ENOSPC and exit, which tells the caller more than a kill does. */
 #define DISK_GRACE_USEC USEC_PER_SEC
-/* A command that has written less is not to blame for a full disk. */
-#define DISK_BLAME_MIN MIB
+/* A command that has lately written less is not to blame for a full disk. */
+#define DISK_BLAME_MIN (64 * KIB)
 
 /* Kills the group, or only tells its job. */
 static void blame(Keeper *keeper, Group *group, const Breach *breach, bool kill) {
@@ -86,6 +86,29 @@ static bool is_transferring(const Keeper *keeper) {
     return false;
 }
 
+static uint64_t written_lately(const Keeper *keeper, const Group *group) {
+    uint64_t written = group_bytes_written(keeper, group);
+
+    return written - MIN(written, group->written_before);
+}
+
+/* Its writes have to explain a fair part of the growth: fallocate() fills a disk without any. */
+static Group *find_filler(Keeper *keeper) {
+    uint64_t used = keeper->ledger.scratch_used, growth = used - MIN(used, keeper->watch.disk_used_before);
+
+    return is_transferring(keeper) ? NULL : largest_group(keeper, written_lately, MAX(growth / 4, DISK_BLAME_MIN));
+}
+
+static void remember_writes(Keeper *keeper) {
+    Group *group;
+
+    if (keeper->watch.disk_used_before == keeper->ledger.scratch_used)
+        return;
+    keeper->watch.disk_used_before = keeper->ledger.scratch_used;
+    TAILQ_FOREACH (group, &keeper->groups, link)
+        group->written_before = group_bytes_written(keeper, group);
+}
+
 static void check_disk(Keeper *keeper, Job *exited) {
     Breach breach = breach_of_limit(keeper, LIMIT_SCRATCH, "disk");
     Watch *watch = &keeper->watch;
@@ -110,7 +133,7 @@ static void check_disk(Keeper *keeper, Job *exited) {
 
     /* Only the moment of filling up blames anyone, so that a command that starts on a full disk can clear it. */
     if (watch->disk_full_since == 0) {
-        group = is_transferring(keeper) ? NULL : largest_group(keeper, group_bytes_written, DISK_BLAME_MIN);
+        group = find_filler(keeper);
         watch->disk_full_since = now;
         watch->disk_filler = group ? group->handle : 0;
         breach_record(keeper, &breach, watch->disk_filler);
@@ -130,6 +153,7 @@ void watch_check(Keeper *keeper, Job *exited) {
     check_memory(keeper);
     check_processes(keeper, exited);
     check_disk(keeper, exited);
+    remember_writes(keeper);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {

@@ -25,7 +25,7 @@ typedef struct Named {
 /* clang-format on */
 
 static const Named errnos[] = {
-    {"none", 0}, NAMED(EPERM), NAMED(ENOSYS), NAMED(ENOTTY), NAMED(EAFNOSUPPORT), NAMED(EPROTONOSUPPORT), {0},
+    {"none", 0}, NAMED(EPERM), NAMED(ENOSYS), NAMED(ENOMEM), NAMED(EAFNOSUPPORT), NAMED(EPROTONOSUPPORT), {0},
 };
 
 /* Those that could be of use to a process without capabilities. */
@@ -36,6 +36,7 @@ static const Named families[] = {
 
 typedef struct Compiler {
     scmp_filter_ctx allowlist, guard;
+    scmp_filter_ctx narrow; /* a guard for the 32-bit ABI alone, if there is need */
     char *const *calls;
     uint64_t families; /* one bit each */
     bool has_allowlist, has_families;
@@ -89,9 +90,15 @@ int filter_check_widening(const char *word, Error *error) {
                      "unknown system call or set \"%.100s\"; the nearest valid one is %s", word, spelling.nearest);
 }
 
-static scmp_filter_ctx context_new(uint32_t fallback) {
+/* 0 if there is none. */
+static uint32_t narrow_architecture(void) {
     uint32_t native = seccomp_arch_native();
-    uint32_t narrow = native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : native == SCMP_ARCH_AARCH64 ? SCMP_ARCH_ARM : 0;
+
+    return native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : native == SCMP_ARCH_AARCH64 ? SCMP_ARCH_ARM : 0;
+}
+
+static scmp_filter_ctx context_new(uint32_t fallback) {
+    uint32_t narrow = narrow_architecture();
 
     /* Any other ABI, such as x32, has no calls at all. */
     scmp_filter_ctx context = seccomp_init(fallback);
@@ -106,6 +113,7 @@ static scmp_filter_ctx context_new(uint32_t fallback) {
 static void compiler_done(Compiler *compiler) {
     seccomp_release(compiler->allowlist);
     seccomp_release(compiler->guard);
+    seccomp_release(compiler->narrow);
 }
 
 static int add_call(Compiler *compiler, const char *name, bool allow, Error *error) {
@@ -116,6 +124,22 @@ static int add_call(Compiler *compiler, const char *name, bool allow, Error *err
 
     int r = seccomp_rule_add(compiler->allowlist, allow ? SCMP_ACT_ALLOW : compiler->refusal, number, 0);
     return r < 0 ? error_errno(error, r, "cannot add a rule for %s", name) : 0;
+}
+
+static int add_narrow_call(Compiler *compiler, const char *name, Error *error) {
+    int r = 0;
+
+    if (!narrow_architecture())
+        return 0;
+    if (!compiler->narrow) {
+        compiler->narrow = seccomp_init(SCMP_ACT_ALLOW);
+        r = !compiler->narrow ? -ENOMEM : seccomp_attr_set(compiler->narrow, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
+        if (r >= 0 && (r = seccomp_arch_add(compiler->narrow, narrow_architecture())) >= 0)
+            r = seccomp_arch_remove(compiler->narrow, SCMP_ARCH_NATIVE);
+    }
+    if (r >= 0)
+        r = seccomp_rule_add(compiler->narrow, compiler->refusal, seccomp_syscall_resolve_name(name), 0);
+    return r < 0 ? error_errno(error, r, "cannot add a 32-bit rule for %s", name) : 0;
 }
 
 static int parse_condition(const char *text, struct scmp_arg_cmp *ret) {
@@ -209,6 +233,12 @@ static int on_line(const ConfLine *line, void *userdata, Error *error) {
                 r = add_call(compiler, *word, !compiler->refusing || compiler->lifted, error);
         return r;
     }
+    if (streq(line->key, "Calls32") && compiler->refusing) {
+        STRV_FOREACH (word, words)
+            if (r >= 0 && !compiler->lifted)
+                r = add_narrow_call(compiler, *word, error);
+        return r;
+    }
     if (streq(line->key, "Families") && !compiler->refusing) {
         if (compiler->has_families)
             return error_set(error, ERROR_FAILED, "Families= comes only once");
@@ -261,6 +291,8 @@ int filter_compile(const char *policy, char *const *calls, char *const *extra_fa
 
     /* The guard goes first: the allowlist may be the end of seccomp() itself. */
     r = export_program(compiler.guard, draft, field);
+    if (r >= 0 && compiler.narrow)
+        r = export_program(compiler.narrow, draft, field);
     if (r >= 0 && compiler.has_allowlist)
         r = export_program(compiler.allowlist, draft, field);
     return r < 0 ? error_errno(error, r, "cannot compile the seccomp policy") : 0;

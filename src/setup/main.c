@@ -207,6 +207,11 @@ int main(void) {
     (void) prctl(PR_SET_DUMPABLE, 0);
     umask(0);
 
+    if (spec_is_spent(UNIT_FD_SPEC)) {
+        log_warning("A task cannot be restarted. Create a new one.");
+        return EXIT_FAILURE;
+    }
+
     int r = spec_read(UNIT_FD_SPEC, &setup.spec);
     if (r < 0) {
         log_warning("Cannot read the task's specification (only systemd runs this program): %s", strerror(-r));

@@ -5,7 +5,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* For the pipes of every job and of the background processes that they leave. Commands get the profile's limit. */
+/* For the pipes of every job and of the background processes that they leave. It comes on top of the commands' limit,
+ * because descriptors in flight are counted by user: commands must not be able to use up the keeper's. */
 #define SUPERVISOR_DESCRIPTORS 8192
 
 int privilege_limit(const Limits *limits, Error *error) {
@@ -16,7 +17,7 @@ int privilege_limit(const Limits *limits, Error *error) {
     } table[] = {
         /* At 0 the kernel would still pipe a crashed process's memory to systemd-coredump. At 1 it does not. */
         {RLIMIT_CORE, "RLIMIT_CORE", 1},
-        {RLIMIT_NOFILE, "RLIMIT_NOFILE", MAX(limits->of[LIMIT_DESCRIPTORS], SUPERVISOR_DESCRIPTORS)},
+        {RLIMIT_NOFILE, "RLIMIT_NOFILE", limits->of[LIMIT_DESCRIPTORS] + SUPERVISOR_DESCRIPTORS},
         {RLIMIT_MEMLOCK, "RLIMIT_MEMLOCK", 8 * MIB},
         {RLIMIT_RTPRIO, "RLIMIT_RTPRIO", 0},
         {RLIMIT_NICE, "RLIMIT_NICE", 0},

@@ -5,6 +5,7 @@
 #include <libdevmapper.h>
 #include <linux/loop.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/random.h>
@@ -32,8 +33,10 @@ typedef struct DevicePath {
 static int reserve_file(uint64_t size, Error *error) {
     struct statvfs disk;
 
-    AUTO_CLOSE int fd = open(CORDON_SCRATCH_DIR, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0 || fstatvfs(fd, &disk) < 0)
+    /* One at a time, or tasks that start together would all count the same free room. */
+    AUTO_CLOSE int directory = open(CORDON_SCRATCH_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = directory < 0 ? -1 : openat(directory, ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 || flock(directory, LOCK_EX) < 0 || fstatvfs(fd, &disk) < 0)
         return error_errno(error, errno, "cannot make a file in " CORDON_SCRATCH_DIR);
 
     /* Ask first: a fallocate() that fails has filled the disk on its way. */

@@ -78,6 +78,10 @@ int main(void) {
         return EXIT_FAILURE;
     }
 
+    if (spec_is_spent(UNIT_FD_SPEC))
+        return EXIT_SUCCESS;
+    spec_mark_spent(UNIT_FD_SPEC);
+
     await_gate(spec.id);
     r = journal_new(JOURNAL_SOCKET, "cordon-sweep", &spec.message, NULL, &journal);
     if (r >= 0) {

@@ -1,5 +1,6 @@
 #include "unit/layout.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -61,6 +62,16 @@ int spec_read(int fd, Spec *spec) {
     int r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_read_all(fd, &spec->bytes, MESSAGE_SIZE_MAX);
 
     return r < 0 ? r : spec_parse(spec);
+}
+
+void spec_mark_spent(int fd) {
+    (void) fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL);
+}
+
+bool spec_is_spent(int fd) {
+    int seals = fcntl(fd, F_GET_SEALS);
+
+    return seals >= 0 && (seals & F_SEAL_SEAL);
 }
 
 int spec_from_draft(Draft *draft, Spec *spec) {

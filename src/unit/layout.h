@@ -60,6 +60,10 @@ typedef struct Spec {
 
 /* Reads a spec from the start of a file. */
 int spec_read(int fd, Spec *spec);
+/* `systemctl restart` would run a unit again with the same spec, and a task has only one life. The mark is the last
+ * seal of the spec's file, since nothing else of the unit survives its stop. */
+void spec_mark_spent(int fd);
+bool spec_is_spent(int fd);
 /* Takes over a Draft. */
 int spec_from_draft(Draft *draft, Spec *spec);
 /* Who the task is and what its limits are, without its environment and policy. */
