@@ -14,8 +14,9 @@
 #define PROCESS_HEADROOM (JOBS_RUNNING_MAX + 16)
 #define CPU_HEADROOM_PERCENT 100
 
-#define GATE_MEMORY (96 * MIB)
-#define GATE_MEMORY_PER_CONNECTION (256 * KIB)
+/* Mostly for the kernel's socket buffers: those of the first 64 connections may grow to 6M. */
+#define GATE_MEMORY (512 * MIB)
+#define GATE_MEMORY_PER_CONNECTION (512 * KIB)
 #define GATE_DESCRIPTORS 2048
 #define GATE_DESCRIPTORS_PER_CONNECTION 4
 #define GATE_THREADS UINT64_C(16)

@@ -175,6 +175,10 @@ static void on_dialed(const DialResult *result, void *userdata) {
     Connection *connection = userdata;
     int r;
 
+    if (result->fd >= 0 && connection->gate->used[LIMIT_OPEN_CONNECTIONS] > CROWD) {
+        socket_shrink(result->fd);
+        socket_shrink(connection->task.fd);
+    }
     connection->address = result->address.family ? result->address : connection->address;
     if (!verdict_allows(&result->verdict))
         block(connection, result->verdict, true);
@@ -410,6 +414,15 @@ void connections_catch_up(Gate *gate) {
         connection->task.readable = true;
         advance(connection);
     }
+}
+
+bool connections_have_unsent(const Gate *gate) {
+    const Connection *connection;
+
+    TAILQ_FOREACH (connection, &gate->connections, link)
+        if (connection->state <= STATE_RELAYING && !connection->task.broken && !connection->server.shut)
+            return true;
+    return false;
 }
 
 void connections_close(Gate *gate) {

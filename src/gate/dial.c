@@ -9,6 +9,8 @@
 #include "gate/race.h"
 
 #define DIAL_TIMEOUT_USEC (30 * USEC_PER_SEC)
+/* Behind a proxy, the host's resolver may never answer for an outside name. */
+#define PROXIED_LOOKUP_USEC USEC_PER_SEC
 
 struct Dial {
     sd_event *event;
@@ -113,7 +115,7 @@ static void resolve(Dial *dial, const Target *target, QueryHandler *handler) {
         return;
     }
 
-    int r = query_new(dial->resolver, target->host, handler, dial, &dial->query);
+    int r = query_new(dial->resolver, target->host, dial->at_proxy, handler, dial, &dial->query);
     if (r < 0)
         fail(dial, strerror(-r));
 }
@@ -160,10 +162,28 @@ static void on_target_resolved(const Addresses *addresses, const char *failure, 
         fail(dial, failure);
 }
 
+static int on_timer(sd_event_source *source, uint64_t now, void *userdata);
+
+static int on_lookup_overdue(sd_event_source *source, uint64_t now, void *userdata) {
+    Dial *dial = userdata;
+
+    int r = timer_set(dial->event, &dial->timer, DIAL_TIMEOUT_USEC, on_timer, dial);
+    if (r < 0)
+        fail(dial, strerror(-r));
+    else if (!dial->at_proxy) {
+        query_free(dial->query);
+        on_target_resolved(&(Addresses){0}, NULL, dial);
+    }
+    return 0;
+}
+
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {
     Dial *dial = userdata;
 
-    int r = dial->started ? -ETIMEDOUT : timer_set(dial->event, &dial->timer, DIAL_TIMEOUT_USEC, on_timer, dial);
+    bool by_name = dial->egress->proxy.port > 0 && dial->egress->restrict_addresses.count == 0;
+    int r = dial->started ? -ETIMEDOUT
+                          : timer_set(dial->event, &dial->timer, by_name ? PROXIED_LOOKUP_USEC : DIAL_TIMEOUT_USEC,
+                                      by_name ? on_lookup_overdue : on_timer, dial);
     dial->started = true;
     if (r < 0)
         fail(dial, strerror(-r));

@@ -1,5 +1,6 @@
 #include "gate/gate.h"
 
+#include <linux/sock_diag.h>
 #include <signal.h>
 
 #include "base/fd.h"
@@ -7,9 +8,9 @@
 #include "gate/peer.h"
 #include "wire/addresses.h"
 
-#define DNS_PORT 53
 #define INLET_BATCH 32
 #define INLET_RETRY_USEC (100 * USEC_PER_MSEC)
+#define LAST_WORDS_USEC (3 * USEC_PER_SEC)
 #define FLUSH_TIMEOUT_USEC (5 * USEC_PER_SEC)
 
 static int inlet_drain(Inlet *inlet, uint64_t limit) {
@@ -49,6 +50,16 @@ void inlet_close(Inlet *inlet) {
     inlet->fd = fd_close(inlet->fd);
 }
 
+uint32_t inlet_count_dropped(Inlet *inlet) {
+    uint32_t memory[SK_MEMINFO_VARS], before = inlet->dropped;
+
+    if (getsockopt(inlet->fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)}) == 0)
+        inlet->dropped = memory[SK_MEMINFO_DROPS];
+    if (inlet->dropped != before)
+        journal_count_lost(inlet->gate->reporter.journal, inlet->dropped - before);
+    return inlet->dropped - before;
+}
+
 Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *ret) {
     if (names_target(&gate->names, address, port, ret))
         return (Verdict){.reason = REASON_ALLOWED};
@@ -73,7 +84,7 @@ static int accept_from_task(Gate *gate, int listener, void *userdata) {
     if (streq(text.text, TASK_IPV4) || streq(text.text, TASK_IPV6))
         return 1;
     if (port == DNS_PORT)
-        nameserver_accept(gate, TAKE_FD(fd));
+        nameserver_accept(gate, TAKE_FD(fd), &address);
     else
         connection_accept(gate, TAKE_FD(fd), &address, port);
     return 1;
@@ -94,7 +105,8 @@ int gate_add_listener(Gate *gate, int fd, Error *error) {
     InletHandler *handler = family == AF_NETLINK ? packets_receive
                             : type == SOCK_DGRAM ? nameserver_receive
                                                  : accept_from_task;
-    int r = inlet_open(&gate->inlets[gate->inlet_count], gate, fd, handler, NULL);
+    Inlet *inlet = &gate->inlets[gate->inlet_count];
+    int r = inlet_open(inlet, gate, fd, handler, inlet);
     if (r < 0)
         return error_errno(error, r, "cannot watch a listener");
     gate->inlet_count++;
@@ -131,11 +143,12 @@ static int on_message(Link *link, const Message *message, void *userdata) {
 }
 
 static void on_close(Link *link, int code, void *userdata) {
-    (void) sd_event_exit(((Gate *) userdata)->event, 0);
+    ((Gate *) userdata)->task_ended = true;
 }
 
 static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
-    return sd_event_exit(((Gate *) userdata)->event, 0);
+    ((Gate *) userdata)->terminated = true;
+    return 0;
 }
 
 int gate_init(Gate *gate, const Message *spec, Error *error) {
@@ -160,9 +173,18 @@ int gate_init(Gate *gate, const Message *spec, Error *error) {
 static int serve(Gate *gate) {
     int r = 0;
 
-    while (r >= 0 && sd_event_get_exit_code(gate->event, &(int){0}) == -ENODATA)
+    while (r >= 0 && !gate->task_ended && !gate->terminated)
         r = sd_event_run(gate->event, UINT64_MAX);
     return MIN(r, 0);
+}
+
+/* To the task, connect() and write() succeeded at once, so a command that sends and exits is ahead of us. */
+static void send_last_words(Gate *gate) {
+    uint64_t now = now_usec(CLOCK_MONOTONIC), deadline = now + LAST_WORDS_USEC;
+
+    while (!gate->terminated && connections_have_unsent(gate) && now < deadline &&
+           sd_event_run(gate->event, deadline - now) >= 0)
+        now = now_usec(CLOCK_MONOTONIC);
 }
 
 int gate_run(Gate *gate, Stream keeper) {
@@ -173,6 +195,7 @@ int gate_run(Gate *gate, Stream keeper) {
 
     /* A task's last attempts may still be waiting, and are owed their records. */
     catch_up(gate);
+    send_last_words(gate);
     while (gate->inlet_count > 0)
         inlet_close(&gate->inlets[--gate->inlet_count]);
     connections_close(gate);
@@ -180,6 +203,9 @@ int gate_run(Gate *gate, Stream keeper) {
     expose_close(gate);
 
     uint64_t lost = journal_flush(gate->reporter.journal, FLUSH_TIMEOUT_USEC);
+    /* Without this, the keeper takes our end for a crash. */
+    Draft farewell = draft_new(MESSAGE_CLOSE, 0);
+    (void) link_send(gate->reporter.keeper, &farewell);
     if (lost > 0)
         log_warning("%llu records were lost, because the journal did not take them", (unsigned long long) lost);
     return r;

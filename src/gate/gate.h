@@ -29,6 +29,7 @@ typedef struct Inlet {
     InletHandler *handler;
     void *userdata;
     sd_event_source *source, *retry;
+    uint32_t dropped; /* datagrams for which it had no room, as far as we have counted them */
 } Inlet;
 
 struct Gate {
@@ -41,6 +42,7 @@ struct Gate {
     Inlet inlets[MESSAGE_FDS_MAX];
     unsigned inlet_count;
     bool has_ipv6;
+    bool task_ended, terminated;
 
     TAILQ_HEAD(, Connection) connections;
     uint64_t used[LIMIT_COUNT]; /* of the network's limits */
@@ -49,7 +51,6 @@ struct Gate {
 
     TAILQ_HEAD(, DnsClient) dns_clients;
     unsigned dns_client_count;
-    uint32_t packets_dropped;
 
     TAILQ_HEAD(, Exposure) exposures;
     TAILQ_HEAD(, Visit) visits;
@@ -68,16 +69,20 @@ Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *r
 /* Takes over the socket, also on failure. */
 int inlet_open(Inlet *inlet, Gate *gate, int fd, InletHandler *handler, void *userdata);
 void inlet_close(Inlet *inlet);
+/* Counts the datagrams that the kernel has dropped since the last call as lost records, and returns their number. */
+uint32_t inlet_count_dropped(Inlet *inlet);
 
 /* connection.c */
 void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port);
 /* Checks what has arrived on each connection. */
 void connections_catch_up(Gate *gate);
+/* Whether the end of what the task sent has yet to go out on some connection. */
+bool connections_have_unsent(const Gate *gate);
 void connections_close(Gate *gate);
 
 /* nameserver.c */
 InletHandler nameserver_receive;
-void nameserver_accept(Gate *gate, int fd);
+void nameserver_accept(Gate *gate, int fd, const Address *address);
 void nameserver_close(Gate *gate);
 
 /* packets.c */

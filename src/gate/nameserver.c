@@ -6,6 +6,7 @@
 #include "gate/dns.h"
 #include "gate/gate.h"
 #include "gate/peer.h"
+#include "wire/addresses.h"
 
 /* Past that, the client that has been quiet longest is closed. */
 #define CLIENTS_MAX 128
@@ -14,6 +15,7 @@
 struct DnsClient {
     TAILQ_ENTRY(DnsClient) link;
     Gate *gate;
+    Address address; /* that it connected to */
     Peer peer;
     Buffer in;
 };
@@ -33,10 +35,13 @@ static size_t respond(Gate *gate, const void *packet, size_t size, uint8_t answe
     DnsQuery query;
     Target target;
 
-    if (!dns_parse(packet, size, &query))
-        return 0;
-    if (query.problem != DNS_NOERROR)
-        return dns_answer(&query, query.problem, NULL, answer);
+    bool is_dns = dns_parse(packet, size, &query);
+    if (!is_dns || query.problem != DNS_NOERROR) {
+        Verdict verdict = verdict_new(REASON_PROTOCOL, "it is not a DNS query");
+
+        report_lookup(&gate->reporter, "", 0, "none", NULL, &verdict);
+        return is_dns ? dns_answer(&query, query.problem, NULL, answer) : 0;
+    }
 
     bool is_name = target_set(&target, query.name, query.name_size, 0) && !target.address.family;
     Verdict verdict = !is_name                       ? verdict_new(REASON_PROTOCOL, "it is not a host name")
@@ -69,8 +74,10 @@ int nameserver_receive(Gate *gate, int fd, void *userdata) {
                             .msg_controllen = sizeof(control)};
 
     ssize_t size = recvmsg(fd, &header, 0);
-    if (size < 0)
-        return errno == EAGAIN ? 0 : -errno;
+    int r = size >= 0 ? 1 : errno == EAGAIN ? 0 : -errno;
+    (void) inlet_count_dropped(userdata);
+    if (r <= 0)
+        return r;
 
     /* The control data names the address that was asked, and makes that the answer's source. */
     data = (struct iovec){answer, respond(gate, packet, (size_t) size, answer)};
@@ -79,7 +86,19 @@ int nameserver_receive(Gate *gate, int fd, void *userdata) {
     return 1;
 }
 
+static void report_other_protocol(const DnsClient *client) {
+    Verdict verdict = verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
+    Gate *gate = client->gate;
+    Target target;
+
+    (void) gate_target(gate, &client->address, DNS_PORT, &target);
+    report_refusal(&gate->reporter, &(Attempt){.protocol = "tcp", .target = &target, .verdict = &verdict},
+                   egress_is_alarm(&gate->egress, &target));
+}
+
 static void client_free(DnsClient *client) {
+    if (client->in.size > 0)
+        report_other_protocol(client);
     TAILQ_REMOVE(&client->gate->dns_clients, client, link);
     client->gate->dns_client_count--;
     peer_close(&client->peer);
@@ -124,7 +143,7 @@ static void on_client(void *userdata) {
         client_free(client);
 }
 
-void nameserver_accept(Gate *gate, int fd) {
+void nameserver_accept(Gate *gate, int fd, const Address *address) {
     DnsClient *client = calloc(1, sizeof(DnsClient));
     if (!client) {
         fd_close(fd);
@@ -134,6 +153,7 @@ void nameserver_accept(Gate *gate, int fd) {
         client_free(TAILQ_FIRST(&gate->dns_clients));
 
     client->gate = gate;
+    client->address = *address;
     TAILQ_INSERT_TAIL(&gate->dns_clients, client, link);
     gate->dns_client_count++;
     if (peer_open(&client->peer, gate->event, fd, on_client, client) < 0)

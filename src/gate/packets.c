@@ -3,7 +3,6 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <linux/netlink.h>
-#include <linux/sock_diag.h>
 
 #include "gate/gate.h"
 #include "gate/reader.h"
@@ -66,20 +65,6 @@ static void read_message(Gate *gate, Reader message) {
     }
 }
 
-/* The kernel counts the copies for which the socket had no room. */
-static void count_dropped(Gate *gate, int fd) {
-    uint32_t memory[SK_MEMINFO_VARS];
-
-    if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)}) < 0)
-        return;
-
-    uint32_t dropped = memory[SK_MEMINFO_DROPS] - gate->packets_dropped;
-    gate->packets_dropped = memory[SK_MEMINFO_DROPS];
-    gate->reporter.omitted += dropped;
-    if (dropped > 0)
-        journal_count_lost(gate->reporter.journal, dropped);
-}
-
 int packets_receive(Gate *gate, int fd, void *userdata) {
     uint8_t message[1024];
     struct sockaddr_nl sender = {0};
@@ -90,6 +75,6 @@ int packets_receive(Gate *gate, int fd, void *userdata) {
 
     if (size > 0 && sender.nl_pid == 0)
         read_message(gate, (Reader){message, (size_t) size});
-    count_dropped(gate, fd);
+    gate->reporter.omitted += inlet_count_dropped(userdata);
     return r;
 }

@@ -10,6 +10,8 @@
 
 #define EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
 #define KEEPALIVE_SECONDS 60
+/* The kernel doubles it. */
+#define SHRUNK_BUFFER (96 * KIB)
 
 /* Both are empty between calls. */
 static int shared_pipe[2];
@@ -24,8 +26,14 @@ int peers_prepare(void) {
 
 void socket_tune(int fd) {
     (void) setsockopt(fd, SOL_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void) setsockopt(fd, SOL_TCP, TCP_NOTSENT_LOWAT, &(int){PEER_CHUNK_MAX}, sizeof(int));
     (void) setsockopt(fd, SOL_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     (void) setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+void socket_shrink(int fd) {
+    (void) setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){SHRUNK_BUFFER}, sizeof(int));
+    (void) setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SHRUNK_BUFFER}, sizeof(int));
 }
 
 static void mark_broken(Peer *peer) {

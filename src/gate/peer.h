@@ -32,6 +32,8 @@ typedef struct Peer {
 int peers_prepare(void);
 /* No delay, and probes that find a vanished peer. A listening socket passes them on. */
 void socket_tune(int fd);
+/* Keeps its buffers from growing to megabytes, which count against the gate's memory. */
+void socket_shrink(int fd);
 
 /* Takes over the socket, also on failure. The handler is called soon, and may free the Peer. */
 int peer_open(Peer *peer, sd_event *event, int fd, PeerHandler *handler, void *userdata);

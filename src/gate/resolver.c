@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "policy/rule.h"
 
 #define THREADS_MAX 12
@@ -23,6 +24,7 @@ typedef struct Lookup {
     Resolver *resolver;
     LookupState state;
     char name[HOST_LENGTH_MAX + 1];
+    bool may_search;
     Addresses addresses;
     int code;
 } Lookup;
@@ -50,12 +52,32 @@ static Lookup *find_in_state(Resolver *resolver, LookupState state) {
     return lookup;
 }
 
+static bool is_in_hosts_file(const char *name) {
+    AUTO_FREE char *line = NULL;
+    bool found = false;
+    size_t size = 0;
+
+    FILE *file = fopen(_PATH_HOSTS, "re");
+    while (file && !found && getline(&line, &size, file) >= 0) {
+        char *rest = line, *words = strsep(&rest, "#");
+
+        for (const char *word; !found && (word = strsep(&words, WHITESPACE));)
+            found = strcasecmp(word, name) == 0;
+    }
+    if (file)
+        fclose(file);
+    return found;
+}
+
 static void resolve(Lookup *lookup) {
     Addresses *addresses = &lookup->addresses;
     size_t counts[2] = {0};
+    char name[sizeof(lookup->name) + 1];
     struct addrinfo *list;
 
-    lookup->code = getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
+    /* A final dot ends the search in every resolver, nscd included. But no name in /etc/hosts has one. */
+    snprintf(name, sizeof(name), "%s%s", lookup->name, lookup->may_search || is_in_hosts_file(lookup->name) ? "" : ".");
+    lookup->code = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
     if (lookup->code != 0)
         return;
     /* Each family keeps its share, in case the other does not work here. */
@@ -134,11 +156,11 @@ int resolver_new(sd_event *event, Resolver **ret) {
     return 0;
 }
 
-static int find_or_start(Resolver *resolver, const char *name, Lookup **ret) {
+static int find_or_start(Resolver *resolver, const char *name, bool may_search, Lookup **ret) {
     Lookup *known;
 
     TAILQ_FOREACH (known, &resolver->lookups, link)
-        if (streq(known->name, name)) {
+        if (streq(known->name, name) && known->may_search == may_search) {
             *ret = known;
             return 0;
         }
@@ -148,6 +170,7 @@ static int find_or_start(Resolver *resolver, const char *name, Lookup **ret) {
     if (r < 0)
         return r;
     lookup->resolver = resolver;
+    lookup->may_search = may_search;
     snprintf(lookup->name, sizeof(lookup->name), "%s", name);
     TAILQ_INIT(&lookup->queries);
     TAILQ_INSERT_TAIL(&resolver->lookups, lookup, link);
@@ -155,14 +178,15 @@ static int find_or_start(Resolver *resolver, const char *name, Lookup **ret) {
     return 0;
 }
 
-int query_new(Resolver *resolver, const char *name, QueryHandler *handler, void *userdata, Query **ret) {
+int query_new(Resolver *resolver, const char *name, bool may_search, QueryHandler *handler, void *userdata,
+              Query **ret) {
     AUTO_FREE Query *query = malloc(sizeof(Query));
     if (!query)
         return -ENOMEM;
     *query = (Query){.handler = handler, .userdata = userdata};
 
     pthread_mutex_lock(&resolver->lock);
-    int r = find_or_start(resolver, name, &query->lookup);
+    int r = find_or_start(resolver, name, may_search, &query->lookup);
     pthread_mutex_unlock(&resolver->lock);
     if (r < 0)
         return r;

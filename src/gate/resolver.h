@@ -23,5 +23,7 @@ typedef void QueryHandler(const Addresses *addresses, const char *failure, void 
 /* It lasts as long as the process: a thread cannot be called back from getaddrinfo(). */
 int resolver_new(sd_event *event, Resolver **ret);
 
-int query_new(Resolver *resolver, const char *name, QueryHandler *handler, void *userdata, Query **ret);
+/* The host's search domains apply only with `may_search`: they would turn an allowed name into another one. */
+int query_new(Resolver *resolver, const char *name, bool may_search, QueryHandler *handler, void *userdata,
+              Query **ret);
 Query *query_free(Query *query);

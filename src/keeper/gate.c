@@ -102,14 +102,20 @@ static void tell_commands(Keeper *keeper, const char *sentence, uint64_t omitted
     }
 }
 
+static void raise_alarm(Keeper *keeper, const char *cause) {
+    OnDenied reaction = egress_on_denied(&keeper->spec.message);
+
+    if (reaction != ON_DENIED_LOG)
+        keeper_alarm(keeper, reaction == ON_DENIED_FREEZE, cause);
+}
+
 static void on_denied(Keeper *keeper, const Message *message) {
     AUTO_FREE char *sentence = text_escaped(message_text(message, FIELD_MESSAGE) ?: "blocked a connection");
-    OnDenied reaction = message_flag(message, FIELD_ALARM) ? egress_on_denied(&keeper->spec.message) : ON_DENIED_LOG;
     Draft draft = draft_new(MESSAGE_DENIED, 0);
 
     tell_commands(keeper, sentence, message_number(message, FIELD_OMITTED, 0));
-    if (reaction != ON_DENIED_LOG)
-        keeper_alarm(keeper, reaction == ON_DENIED_FREEZE, sentence ?: "");
+    if (message_flag(message, FIELD_ALARM))
+        raise_alarm(keeper, sentence ?: "");
 
     copy_escaped(&draft, message, FIELD_HOST);
     copy_escaped(&draft, message, FIELD_RULE);
@@ -140,6 +146,8 @@ static int on_message(Link *link, const Message *message, void *userdata) {
     case MESSAGE_DENIED:
         on_denied(keeper, message);
         return 0;
+    case MESSAGE_CLOSE:
+        return -ESHUTDOWN;
     case MESSAGE_SOCKET:
         return give_socket(keeper, message);
     case MESSAGE_REPLY:
@@ -161,6 +169,15 @@ static void on_close(Link *link, int code, void *userdata) {
     Keeper *keeper = userdata;
 
     keeper->gate = link_free(keeper->gate);
+    /* It took its last records with it, which is just what a task might want. */
+    if (code != -ESHUTDOWN) {
+        Record record = record_new(
+            AUDIT_GATE_EXIT,
+            "The gate has died. The task has no network, and records of its last connections may be missing.");
+
+        journal_write(keeper->journal, &record);
+        raise_alarm(keeper, "has died");
+    }
     answer_expose(keeper, NULL);
     TAILQ_FOREACH_SAFE (job, &keeper->jobs, link)
         job_resume(job);

@@ -88,6 +88,7 @@ static int set_frozen(Keeper *keeper, bool frozen, Record *record, Error *error)
     }
     journal_write(keeper->journal, record);
     set_state(keeper, frozen ? TASK_FROZEN : TASK_RUNNING);
+    keeper_update(keeper);
     return 0;
 }
 
@@ -122,7 +123,8 @@ void keeper_alarm(Keeper *keeper, bool hold, const char *cause) {
     if (keeper->ledger.held || keeper->ledger.state == TASK_ENDED)
         return;
 
-    if (hold && timer_set(keeper->event, &keeper->deadline, duration, on_hold_over, keeper) >= 0) {
+    if (hold && keeper->ledger.state != TASK_STARTING &&
+        timer_set(keeper->event, &keeper->deadline, duration, on_hold_over, keeper) >= 0) {
         Record record = record_new(AUDIT_FREEZE, "The task is frozen, and held for %s, because the gate %s.",
                                    quantity_format(QUANTITY_TIME, duration).text, cause);
 

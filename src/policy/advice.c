@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/strv.h"
+#include "wire/addresses.h"
 
 #define SUGGESTIONS_MAX 4096
 
@@ -69,6 +70,9 @@ int advice_explain(const Profile *profile, const char *method, const char *desti
         if (!verdict_allows(&guard))
             verdict = guard;
     }
+
+    if (verdict_allows(&verdict) && target.port == DNS_PORT)
+        verdict = verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
 
     *ret = (Explanation){target, verdict};
     snprintf(ret->sentence, sizeof(ret->sentence), "%s %s: %s%s", verdict_allows(&verdict) ? "allowed" : "blocked",

@@ -53,7 +53,8 @@ typedef enum MessageType {
 
     /* From cordon-setup to the gate, with the descriptors of its Listeners. */
     MESSAGE_LISTENERS,
-    /* From the gate to the keeper: a refusal, unasked; and a request for a socket of a FAMILY in the task's network. */
+    /* From the gate to the keeper: a refusal, unasked; and a request for a socket of a FAMILY in the task's network.
+     * Its last message is a CLOSE. */
     MESSAGE_DENIED,
     MESSAGE_SOCKET,
     /* From the keeper to the gate. SYNC is answered after every refusal so far. EXPOSE comes from cordond. */

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -17,6 +18,7 @@
 
 enum {
     I386_GETPID = 20,
+    I386_OLD_MMAP = 90,
     I386_KEYCTL = 288,
     I386_UNSHARE = 310,
     I386_SOCKET = 359
@@ -79,6 +81,10 @@ static long attempt(const char *name) {
     PROBE("i386-alg", call_i386(I386_SOCKET, AF_ALG, SOCK_SEQPACKET, 0));
     PROBE("i386-unshare-user", call_i386(I386_UNSHARE, CLONE_NEWUSER, 0, 0));
     PROBE("i386-keyring", call_i386(I386_KEYCTL, KEYCTL_GET_KEYRING_ID, KEY_SPEC_PROCESS_KEYRING, 1));
+    PROBE("i386-old-map", call_i386(I386_OLD_MMAP, 0, 0, 0));
+    PROBE("aio", syscall(SYS_io_setup, 1, &(unsigned long){0}));
+    PROBE("huge-map", syscall(SYS_mmap, 0L, 2L << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0L));
+    PROBE("huge-file", memfd_create("huge", MFD_HUGETLB));
     PROBE("fork-loop", fork_for_ever());
     errno = EBADRQC;
     return -1;

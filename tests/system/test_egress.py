@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from bus import refused
+from bus import Manager, refused
 from harness import PROFILES, cordonctl, host, records, wait_until
 from internet import CERTIFICATE, ECHO, GREETER, NAMESPACE, OTHER, PRIVATE, PROXY, ROOT, SERVER, Internet
 
@@ -233,6 +233,42 @@ def test_the_hosts_own_hosts_file_is_followed(gated):
         hosts.write_text(before)
 
 
+def test_the_hosts_search_domains_do_not_turn_a_name_into_another(gated, internet):
+    resolver = Path("/etc/resolv.conf")
+    before = resolver.read_text()
+    resolver.write_text(f"{before}search corp.test\n")
+    internet.names["missing.test.corp.test"] = [SERVER]
+    try:
+        assert SERVER in host("getent", "ahostsv4", "missing.test").stdout
+        internet.asked.clear()
+        assert "cannot reach" in gated.sh("curl -sS http://missing.test/hello")
+    finally:
+        resolver.write_text(before)
+    assert set(internet.asked) == {"missing.test"} and internet.seen == []
+
+
+def test_what_a_command_sent_just_before_its_task_ended_arrives(manager, internet):
+    manager.run("bash", "-c", "echo metric >/dev/tcp/ok.test/7007", Allow=[f"ok.test:{ECHO}"])
+    wait_until(lambda: ("data", ECHO) in internet.seen, seconds=30)
+
+
+def test_another_protocol_on_the_dns_port_is_refused_aloud(gated):
+    outcome = gated.exec("curl", "-sS", "http://no.test:53/")
+    assert outcome.status != 0 and "blocked no.test:53: port 53 carries only DNS" in outcome.details["blocked"][0]
+
+
+def test_a_flood_of_look_ups_is_recorded_or_counted_exactly(create):
+    task = create()
+    task.exec("python3", "-c", f"""if True:
+        import socket
+        s = socket.socket(type=socket.SOCK_DGRAM)
+        for _ in range(2000):
+            s.sendto(bytes([0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 1, 97, 0, 0, 1, 0, 1]), ("{SERVER}", 53))""")
+    task.stop()
+    lost = sum(int(record["CORDON_COUNT"]) for record in records(task.id, "lost"))
+    assert len(records(task.id, "dns")) + lost == 2000
+
+
 def test_udp_and_icmp_are_rejected_and_reported(gated):
     outcome = gated.exec("sh", "-c", "echo x | socat -u - UDP:ok.test:443 || ping -4nc1 ok.test")
     assert outcome.status != 0
@@ -275,6 +311,7 @@ def test_without_its_gate_or_its_rules_a_task_has_no_network(create, internet, d
     internet.seen.clear()
     assert task.exec("curl", "-sS", f"http://{SERVER}/hello").status == 7
     assert internet.seen == [] and host("nft", "list", "ruleset").stdout == before
+    assert len(records(task.id, "gate-exit")) == (damage == "kill")
 
 
 def test_allow_private_opens_a_range_and_restrict_addresses_closes_the_rest(create, profile, internet):
@@ -328,6 +365,19 @@ def test_an_alarm_freezes_a_task_and_holds_it_past_its_deadline(create, profile,
     time.sleep(11)
     assert task.call("ReadFile", "file")[0] == "evidence\n"
     task.record("stop")
+
+
+def test_a_hold_outlasts_the_idle_limit_and_the_tasks_creator(manager, profile, internet):
+    creator = Manager()
+    task = manager.task(creator.create(profile("[Task]\nIdleTimeoutSec=5s\n[Network]\nOnDenied=freeze\n"),
+                                       BindToCaller=True).id)
+    task.sh("(sleep 1; busybox wget http://no.test/) >/dev/null 2>&1 &")
+    wait_until(lambda: task.get("Held"))
+    creator.close()
+    time.sleep(6)
+    assert task.get("State") == "frozen"
+    task.call("Thaw")
+    task.record("stop", RESULT="abandoned")
 
 
 def test_cordonctl_and_a_signal_tell_of_a_refusal_and_suggest_gives_the_rule(profile, internet):
