@@ -31,6 +31,7 @@ typedef struct Inlet {
     InletHandler *handler;
     void *userdata;
     sd_event_source *source, *retry;
+    uint32_t dropped; /* datagrams for which it had no room, as far as we have counted them */
 } Inlet;
 
 struct Gate {
@@ -43,6 +44,7 @@ struct Gate {
     Inlet inlets[MESSAGE_FDS_MAX];
     unsigned inlet_count;
     bool has_ipv6;
+    bool task_ended, terminated;
     Warden *warden; /* only in cordon-gate-inspect */
 
     TAILQ_HEAD(, Connection) connections;
@@ -52,7 +54,6 @@ struct Gate {
 
     TAILQ_HEAD(, DnsClient) dns_clients;
     unsigned dns_client_count;
-    uint32_t packets_dropped;
 
     TAILQ_HEAD(, Exposure) exposures;
     TAILQ_HEAD(, Visit) visits;
@@ -71,6 +72,8 @@ Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *r
 /* Takes over the socket, also on failure. */
 int inlet_open(Inlet *inlet, Gate *gate, int fd, InletHandler *handler, void *userdata);
 void inlet_close(Inlet *inlet);
+/* Counts the datagrams that the kernel has dropped since the last call as lost records, and returns their number. */
+uint32_t inlet_count_dropped(Inlet *inlet);
 
 /* connection.c */
 void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port);
@@ -80,11 +83,13 @@ void connection_start(Gate *gate, int fd, const Target *target, const Verdict *v
 void connection_count(Gate *gate);
 /* Checks what has arrived on each connection. */
 void connections_catch_up(Gate *gate);
+/* Whether the end of what the task sent has yet to go out on some connection. */
+bool connections_have_unsent(const Gate *gate);
 void connections_close(Gate *gate);
 
 /* nameserver.c */
 InletHandler nameserver_receive;
-void nameserver_accept(Gate *gate, int fd);
+void nameserver_accept(Gate *gate, int fd, const Address *address);
 void nameserver_close(Gate *gate);
 
 /* packets.c */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/strv.h"
+#include "wire/addresses.h"
 
 #define SUGGESTIONS_MAX 4096
 
@@ -96,6 +97,9 @@ int advice_explain(const Profile *profile, const char *method, const char *desti
         if (!verdict_allows(&guard))
             verdict = guard;
     }
+
+    if (!verdict_refuses(&verdict) && target.port == DNS_PORT)
+        verdict = verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
 
     Inspection inspection = verdict_refuses(&verdict) ? INSPECTION_NONE : egress_inspection(&egress, &target);
     uint16_t port = default_port(destination);
