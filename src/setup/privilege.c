@@ -11,7 +11,7 @@
 
 int privilege_limit(const Limits *limits, Error *error) {
     const struct {
-        __typeof__(RLIMIT_CORE) resource;
+        __rlimit_resource_t resource;
         const char *name;
         rlim_t value;
     } table[] = {
