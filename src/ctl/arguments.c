@@ -22,10 +22,12 @@ struct Option {
 };
 
 int argument_check_text(const char *what, const char *text, Error *error) {
-    if (!text_is_valid(text, strlen(text)))
-        return error_set(error, ERROR_INVALID_ARGUMENT, "%s \"%.100s\" is not valid UTF-8, which D-Bus requires", what,
-                         text);
-    return 0;
+    if (text_is_valid(text, strlen(text)))
+        return 0;
+
+    AUTO_FREE char *shown = text_escaped(text);
+    return error_set(error, ERROR_INVALID_ARGUMENT, "%s \"%.100s\" is not valid UTF-8, which D-Bus requires", what,
+                     shown ?: "");
 }
 
 int argument_check_command(char *const *argv, Error *error) {

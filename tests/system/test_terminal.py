@@ -32,7 +32,7 @@ class Terminal:
 
     def expect(self, text):
         while text.encode() not in self.unread:
-            assert select.select([self.master], [], [], 60)[0], f"no {text!r} in {self.unread!r}"
+            assert select.select([self.master], [], [], 45)[0], f"no {text!r} in {self.unread!r}"
             self.unread += os.read(self.master, 65536)
         self.unread = self.unread.partition(text.encode())[2]
 
@@ -93,6 +93,7 @@ def test_a_shell_in_a_task_has_job_control(terminal):
     screen.expect("42")
     screen.type("\x1a")
     screen.expect("Stopped")
+    screen.expect("read line")
     screen.type("fg\r")
     screen.expect("read line")
     screen.type("this\r")
