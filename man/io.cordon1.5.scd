@@ -338,7 +338,7 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 |  commands and transfers running in one task
 :  256
 |  finished handles remembered by one task
-:  the 256 that ended last
+:  at least the 256 that ended last
 |  unread output and unwritten input kept by one task
 :  64M
 |  calls waiting on one task

@@ -11,7 +11,7 @@
 
 int privilege_limit(const Limits *limits, Error *error) {
     const struct {
-        __typeof__(RLIMIT_CORE) resource;
+        __rlimit_resource_t resource;
         const char *name;
         rlim_t value;
     } table[] = {
@@ -29,11 +29,16 @@ int privilege_limit(const Limits *limits, Error *error) {
     return 0;
 }
 
+/* Not cap_set_mode(CAP_MODE_NOPRIV): it also locks PR_SET_KEEPCAPS, and ping exits if it cannot set that. */
 int privilege_drop(User user, Error *error) {
-    if (cap_setgroups(user.gid, 0, NULL) < 0 || cap_setuid(user.uid) < 0 || cap_set_mode(CAP_MODE_NOPRIV) < 0 ||
+    cap_t none = cap_init();
+    int r = none ? cap_reset_ambient() : -1;
+
+    for (cap_value_t capability = 0; capability < cap_max_bits() && r >= 0; capability++)
+        r = cap_drop_bound(capability);
+    if (r < 0 || cap_setgroups(user.gid, 0, NULL) < 0 || cap_setuid(user.uid) < 0 || cap_set_proc(none) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return error_errno(error, errno, "cannot drop privileges");
-    if (geteuid() != user.uid || getegid() != user.gid || cap_get_mode() != CAP_MODE_NOPRIV)
-        return error_set(error, ERROR_FAILED, "privileges remain after dropping them");
-    return 0;
+        r = error_errno(error, errno, "cannot drop privileges");
+    cap_free(none);
+    return r;
 }
