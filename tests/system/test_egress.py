@@ -273,7 +273,7 @@ def test_udp_and_icmp_are_rejected_and_reported(gated):
     outcome = gated.exec("sh", "-c", "echo x | socat -u - UDP:ok.test:443 || ping -4nc1 ok.test")
     assert outcome.status != 0
     assert sorted(outcome.details["blocked"]) == ["blocked ok.test: only TCP can leave a task, not ICMP",
-                                                  "blocked ok.test:443: only TCP can leave a task, not UDP"]
+                                                  "blocked ok.test:443: only TCP can leave a task, not UDP"], outcome
     gated.record("connect", HOST="ok.test", PROTOCOL="udp", VERDICT="deny")
 
 
