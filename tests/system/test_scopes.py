@@ -123,7 +123,7 @@ def test_no_spelling_gets_a_request_past_an_allow_rule(world, scoped):
 def test_no_spelling_gets_a_request_past_a_deny_rule(world, scoped):
     first, *_ = assert_refused(
         world, scoped, "DELETE https://second.test/admin/users", "DELETE http://second.test/admin/users",
-        "DELETE http://second.test:9999/admin/users", "DELETE https://SECOND.test./admin",
+        "DELETE http://second.test:9999/admin/users", "DELETE http://SECOND.test./admin",
         *(f"DELETE https://second.test/{path}" for path in (
             "/admin//users", "x/../admin/", "%61dmin/users", "ADMIN/users", "admin%2fusers", "admin;x/users",
             "admin.")),
