@@ -16,7 +16,6 @@
 #include "base/fd.h"
 #include "base/secret.h"
 #include "base/strv.h"
-#include "base/text.h"
 #include "policy/grant.h"
 #include "unit/layout.h"
 
@@ -68,11 +67,10 @@ static void read_back(int fd, Buffer *buffer) {
         buffer_truncate(buffer, buffer->size - 1);
 }
 
-/* Its stderr is kept out of the journal. If it fails, the end of that is the cause, unless the token is there. */
+/* Its stderr is thrown away: under set -x or curl -v it would hold a secret. */
 static int run(char *const *argv, char *const *environment, const char *input, Buffer *output, Error *error) {
     AUTO_CLOSE int in = memfd_create("stdin", MFD_CLOEXEC), out = memfd_create("stdout", MFD_CLOEXEC),
-                   err = memfd_create("stderr", MFD_CLOEXEC);
-    AUTO(buffer_done) Buffer complaint = {0};
+                   err = open("/dev/null", O_WRONLY | O_CLOEXEC);
     int status = 0;
     pid_t pid = 0;
 
@@ -93,13 +91,8 @@ static int run(char *const *argv, char *const *environment, const char *input, B
     if (status == 0)
         return 0;
 
-    read_back(err, &complaint);
-    const char *token = *input ? input : buffer_data(output), *text = buffer_data(&complaint);
-    if (*token && strstr(text, token))
-        text = "";
-    text += strlen(text) - MIN(strlen(text), 300);
-    return error_set(error, ERROR_FAILED, "%s ended with status %d%s%s", argv[0],
-                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), *text ? ": " : "", text);
+    return error_set(error, ERROR_FAILED, "%s ended with status %d", argv[0],
+                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 static int mint(const Grant *grant, char *const *environment, Buffer *token, Error *error) {

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/strv.h"
 #include "policy/grant.h"
 #include "setup/mounts.h"
 #include "setup/root.h"
@@ -136,9 +135,10 @@ static int install_git_helper(const Grants *grants, Error *error) {
                          "#!/bin/sh\n[ \"$1\" = get ] || exit 0\n"
                          "host=$(sed -n 's/:[0-9]*$//; s/^host=//p' | tr -d '[]' | tr A-Z a-z)\ncase $host in\n");
     for (const Grant *grant = grants->items; grant < grants->items + grants->count; grant++)
-        STRV_FOREACH (host, grant->hosts) {
-            buffer_append_string(&script, **host == '*' ? "*" : "");
-            append_sh_word(&script, *host + (**host == '*'));
+        for (const Rule *rule = grant->rules.items; rule < grant->rules.items + grant->rules.count; rule++) {
+            /* Of a range, only its first address. */
+            buffer_append_string(&script, rule->kind == RULE_ANY ? "*" : rule->kind == RULE_BELOW ? "*." : "");
+            append_sh_word(&script, rule->kind == RULE_RANGE ? address_format(&rule->range.base).text : rule->name);
             buffer_append_string(&script, ") printf 'username=%s\\npassword=%s\\n' ");
             append_sh_word(&script, grant->username);
             buffer_append_string(&script, " ");

@@ -127,8 +127,4 @@ class BusTask(BusObject):
 
     def record(self, event, **fields):
         """Waits for a record with these CORDON_ fields, and gives the newest."""
-        def matches():
-            return [record for record in records(self.id, event)
-                    if all(record.get(f"CORDON_{name}") == str(value) for name, value in fields.items())]
-
-        return wait_until(matches, lambda: records(self.id), seconds=30)[-1]
+        return wait_until(lambda: records(self.id, event, **fields), lambda: records(self.id), seconds=30)[-1]

@@ -32,10 +32,11 @@ def wait_until(condition, explain=lambda: "", seconds=60):
     return value
 
 
-def records(task_id, event=None):
-    """A task's journal records, oldest first."""
+def records(task_id, event=None, **fields):
+    """A task's journal records, oldest first; with fields, those that have them under CORDON_."""
     host("journalctl", "--sync")
-    matches = [f"CORDON_TASK={task_id}", *([f"CORDON_EVENT={event}"] if event else [])]
+    matches = [f"CORDON_TASK={task_id}", *([f"CORDON_EVENT={event}"] if event else []),
+               *(f"CORDON_{name}={value}" for name, value in fields.items())]
     return [json.loads(line) for line in host("journalctl", "--all", "-o", "json", *matches).stdout.splitlines()]
 
 
