@@ -138,7 +138,8 @@ are as above. In the path, \* stands for any part of one segment and \*\* for an
 number of segments. A final slash does not count. ?_NAME_=_VALUE_&_NAME_ asks for
 those parameters, and without it any query matches. The gate opens TLS to such a
 host, and lets nothing but HTTP pass. It matches and sends the normalised path,
-and refuses one that is ambiguous.
+and refuses one that is ambiguous. No rule reads a body: for a server that takes
+\_method=DELETE from one, a rule against PUT, PATCH or DELETE has to name POST too.
 
 *Deny=* beats *Ask=*, which beats *Allow=*, and what no rule matches is denied.
 

@@ -25,8 +25,7 @@ const char *reason_name(Reason reason) {
 }
 
 Verdict egress_verdict(const Egress *egress, Reason reason, const char *key, const char *rule, bool is_option) {
-    return verdict_new(reason, "%s=%.500s %s profile %s", key, rule, is_option ? "as an option to" : "in",
-                       egress->profile);
+    return verdict_new(reason, "%s=%s %s profile %s", key, rule, is_option ? "as an option to" : "in", egress->profile);
 }
 
 static Verdict by_rule(const Egress *egress, Reason reason, const Rule *rule) {

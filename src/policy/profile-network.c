@@ -40,14 +40,23 @@ int network_add_host(char ***list, const char *word, Error *error) {
     return r < 0 ? r : add(list, text.text, error);
 }
 
+/* The one spelling of a rule of either kind. */
+static int spell_rule(const char *word, Buffer *ret, Error *error) {
+    AUTO_FREE char *url = NULL;
+    RuleText host = {""};
+
+    int r = url_rule_is_meant(word) ? url_rule_normalize(word, &url, error) : rule_normalize(word, &host, error);
+    if (r < 0)
+        return r;
+    buffer_append_string(ret, url ?: host.text);
+    return ret->failed ? error_oom(error) : 0;
+}
+
 int network_add_rule(char ***list, const char *word, Error *error) {
-    AUTO_FREE char *text = NULL;
+    AUTO(buffer_done) Buffer text = {0};
 
-    if (!url_rule_is_meant(word))
-        return network_add_host(list, word, error);
-
-    int r = url_rule_normalize(word, &text, error);
-    return r < 0 ? r : add(list, text, error);
+    int r = spell_rule(word, &text, error);
+    return r < 0 ? r : add(list, buffer_data(&text), error);
 }
 
 static int add_package(char ***list, Ecosystem ecosystem, const char *word, Error *error) {
@@ -169,15 +178,16 @@ static int check_scopes(const Profile *profile, const RuleSet *wanted, const cha
 
 int network_allow_option(Profile *profile, const char *value, Error *error) {
     AUTO(rule_set_done) RuleSet wanted = {0};
-    AUTO(strv_freep) char **text = NULL;
-    int r;
+    AUTO(buffer_done) Buffer spelling = {0};
 
-    if ((r = network_add_rule(&text, value, error)) < 0 || (r = rule_set_add(&wanted, text, NULL, error)) < 0 ||
+    int r = spell_rule(value, &spelling, error);
+    const char *text = buffer_data(&spelling);
+    if (r < 0 || (r = rule_set_add(&wanted, (char *[]){(char *) text, NULL}, NULL, error)) < 0 ||
         (r = is_covered(&profile->network, NULL, &wanted, error)) < 0)
         return r;
     if (r == 0)
-        return error_set(error, ERROR_ABOVE_CEILING, "%.500s is outside the rules and the ceiling of profile %s",
-                         text[0], profile->name);
-    r = check_scopes(profile, &wanted, text[0], error);
-    return r < 0 ? r : add(&profile->network.option_allow, text[0], error);
+        return error_set(error, ERROR_ABOVE_CEILING, "%.500s is outside the rules and the ceiling of profile %s", text,
+                         profile->name);
+    r = check_scopes(profile, &wanted, text, error);
+    return r < 0 ? r : add(&profile->network.option_allow, text, error);
 }

@@ -107,7 +107,7 @@ static int parse_pattern(const char *url, const char *text, Buffer *ret, Error *
 
 int url_rule_parse(const char *text, UrlRule *ret, Error *error) {
     AUTO(buffer_done) Buffer methods = {0}, uri = {0}, spelling = {0};
-    AUTO(url_rule_done) UrlRule rule = {0};
+    UrlRule rule = {0};
     const char *url = strstr(text, "://");
     int r;
 
@@ -141,11 +141,12 @@ int url_rule_parse(const char *text, UrlRule *ret, Error *error) {
                   rule.is_tls ? "https" : "http", rule_format(&rule.hosts).text, buffer_data(&uri));
     if (spelling.size > RULE_LENGTH_MAX)
         return error_set(error, ERROR_INVALID_ARGUMENT, "a rule is longer than %d bytes", RULE_LENGTH_MAX);
-    if (!(rule.text = buffer_steal(&spelling)) || !(rule.methods = buffer_steal(&methods)) ||
-        !(rule.uri = buffer_steal(&uri)))
+    if (spelling.failed || methods.failed || uri.failed)
         return error_oom(error);
+    rule.text = buffer_steal(&spelling);
+    rule.methods = buffer_steal(&methods);
+    rule.uri = buffer_steal(&uri);
     *ret = rule;
-    rule = (UrlRule){0};
     return 0;
 }
 

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = buffer_data(&uri);
     require(!uri_normalize(path, uri.size, &again) && buffer_equals(&again, path, uri.size));
     require(path_matches("/**", path, MATCH_SURELY));
-    if (text) {
+    if (rule.uri) {
         require(!path_matches(rule.uri, path, MATCH_SURELY) || path_matches(rule.uri, path, MATCH_PERHAPS));
         require(!query_matches(uri_query(rule.uri), uri_query(path), MATCH_SURELY) ||
                 query_matches(uri_query(rule.uri), uri_query(path), MATCH_PERHAPS));
