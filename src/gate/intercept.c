@@ -11,7 +11,7 @@
 #include "gate/warden.h"
 
 #define CHUNK (64 * KIB)
-/* For the task's first byte: a client that waits for a greeting would wait for ever. */
+/* For the task's first byte of HTTP: a client that waits for a greeting would wait for ever. */
 #define SILENCE_USEC (20 * USEC_PER_SEC)
 /* Closing with a request unread would reset the connection, and the response with it. */
 #define LINGER_USEC (10 * USEC_PER_SEC)
@@ -26,7 +26,7 @@ struct Intercept {
     Address address;
     Peer task;
     sd_event_source *timer;
-    bool has_spoken, has_dialed;
+    bool has_dialed;
     unsigned outlet_count;
 };
 
@@ -231,9 +231,9 @@ static void intercept_free(Intercept *intercept) {
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {
     Intercept *intercept = userdata;
 
-    if (intercept->has_spoken && !intercept->task.shut)
+    if (intercept->session->has_spoken && !intercept->task.shut)
         return 0;
-    if (!intercept->has_spoken) {
+    if (!intercept->task.shut) {
         Verdict verdict = verdict_new(REASON_PROTOCOL, "the host is inspected, so only HTTP passes, and none came");
         session_report_refusal(intercept->session, &verdict);
     }
@@ -253,7 +253,6 @@ static bool step(Intercept *intercept) {
     }
 
     bool busy = receive(task, &session->task, CHUNK) > 0;
-    intercept->has_spoken |= busy;
     TAILQ_FOREACH_SAFE (upstream, &session->upstreams, link)
         busy |= upstream->userdata && outlet_receive(upstream->userdata);
 

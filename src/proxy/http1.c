@@ -250,13 +250,14 @@ void http1_end_head(Http1Writer *writer, Buffer *out, const Flow *flow, bool has
 }
 
 bool http1_write_body(Http1Writer *writer, Channel *channel, Flow *flow) {
-    size_t size = flow->body.size;
+    size_t size = MIN(flow->body.size, FLOW_ROOM);
+    bool is_last = flow->ended && size == flow->body.size;
     Buffer *out = &channel->out;
 
     if (writer->is_done || channel->cut || !channel_has_room(channel) || (size == 0 && !flow->ended))
         return false;
     if (writer->remaining != UNLIMITED) {
-        if (size > writer->remaining || (flow->ended && size != writer->remaining))
+        if (size > writer->remaining || (is_last && size != writer->remaining))
             return channel->cut = true;
         writer->remaining -= size;
     }
@@ -264,15 +265,15 @@ bool http1_write_body(Http1Writer *writer, Channel *channel, Flow *flow) {
     if (writer->is_chunked && size > 0)
         buffer_printf(out, "%zx\r\n", size);
     buffer_append(out, buffer_data(&flow->body), size);
-    buffer_truncate(&flow->body, 0);
+    buffer_consume(&flow->body, size);
     if (writer->is_chunked && size > 0)
         buffer_append_string(out, "\r\n");
 
-    if (writer->is_chunked && flow->ended) {
+    if (writer->is_chunked && is_last) {
         buffer_append_string(out, "0\r\n");
         http1_append_headers(out, &flow->trailers);
         buffer_append_string(out, "\r\n");
     }
-    writer->is_done = flow->ended;
+    writer->is_done = is_last;
     return true;
 }

@@ -45,6 +45,7 @@ static int on_protocols(SSL *tls, const unsigned char **ret, unsigned char *ret_
     if (size == 0 || SSL_select_next_proto((unsigned char **) ret, ret_size, ours, sizeof(ours) - 1, offered, size) !=
                          OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_NOACK;
+    ((Session *) SSL_get_app_data(tls))->has_spoken = true;
     return SSL_TLSEXT_ERR_OK;
 }
 

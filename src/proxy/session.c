@@ -95,6 +95,7 @@ static bool serve_task(Session *session) {
     bool busy = session->version == VERSION_UNKNOWN && start_tls(session);
 
     busy |= channel_read(&session->task);
+    session->has_spoken |= session->task.in.size > 0;
     if (session->task.closing)
         return busy;
     if (session->task.cut) {

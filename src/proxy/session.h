@@ -25,6 +25,7 @@ struct Session {
     void *userdata;
     Channel task;
     Version version;
+    bool has_spoken; /* HTTP, or has at least said that it will */
     bool is_refused;
     TAILQ_HEAD(, Exchange) exchanges;
     TAILQ_HEAD(, Upstream) upstreams;

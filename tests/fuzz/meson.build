@@ -11,6 +11,8 @@ fuzzers = {
     'quantity': [base_dep],
     'rule': [policy_dep],
     'scope': [policy_dep],
+    'request': [proxy_dep],
+    'sieve': [proxy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
     'unpack': [tree_dep],
