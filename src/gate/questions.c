@@ -10,6 +10,9 @@
 #include "gate/warden.h"
 
 #define QUESTIONS_MAX 64
+/* A task can ask and give up at will, and each time cordond tells the whole bus. */
+#define QUESTIONS_BURST 128
+#define QUESTIONS_PER_SECOND 2
 #define PREVIEW_MAX (8 * KIB)
 /* Of all that is shown. A request that would need more is refused, since a part left out could be the one that counts.
  */
@@ -139,7 +142,8 @@ static Verdict verdict_of(const Verdict *asking, const Outcome *outcome) {
     Verdict verdict = *asking;
 
     verdict.reason = REASON_ALLOWED;
-    return outcome->is_approved ? verdict : verdict_new(REASON_NOT_APPROVED, "%s, and %s", asking->rule, outcome->why);
+    return outcome->is_approved ? verdict
+                                : verdict_new(REASON_NOT_APPROVED, "%.300s, and %s", asking->rule, outcome->why);
 }
 
 /* Other Questions may come and go meanwhile. */
@@ -231,6 +235,8 @@ static const char *pose(Question *question, const char *digest) {
         return "64 others already wait for approval";
     if (draft.buffer.size > QUESTION_SIZE_MAX)
         return "its URL and headers are too long to be shown for approval";
+    if (!allowance_take(&warden->asking, QUESTIONS_BURST, QUESTIONS_PER_SECOND))
+        return "the task asks for approval too often";
     if (timer_set(warden->gate->event, &question->timer, timeout, on_timeout, question) < 0 ||
         (question->fd >= 0 &&
          sd_event_add_io(warden->gate->event, &question->source, question->fd, EPOLLRDHUP, on_hang_up, question) < 0) ||
@@ -313,7 +319,9 @@ void questions_take_decision(Warden *warden, const Message *decision) {
     if (!question)
         return;
 
-    Permit *permit = is_approved && message_flag(decision, FIELD_LASTING) ? malloc(sizeof(Permit)) : NULL;
+    /* A Permit is known by the verdict's text, and one that was cut could stand for other rules too. */
+    bool is_whole = strlen(question->verdict.rule) < sizeof(question->verdict.rule) - 1;
+    Permit *permit = is_approved && is_whole && message_flag(decision, FIELD_LASTING) ? malloc(sizeof(Permit)) : NULL;
     if (permit) {
         *permit = (Permit){.target = question->target, .verdict = question->verdict};
         TAILQ_INSERT_TAIL(&warden->permits, permit, link);

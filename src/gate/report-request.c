@@ -47,6 +47,18 @@ static bool may_record(const Exchange *exchange, Allowance *allowance) {
            report_may_record(&warden_of(exchange->session)->gate->reporter, allowance);
 }
 
+/* It is no trespass to ask what the profile foresaw, to do too much at once, or not to trust the gate's authority. */
+static bool may_alarm(const Gate *gate, const Session *session, const Verdict *verdict) {
+    const uint64_t *used = gate->used, *limit = gate->limits.of;
+
+    if (verdict->reason == REASON_LIMIT)
+        return used[LIMIT_BYTES_SENT] >= limit[LIMIT_BYTES_SENT] ||
+               used[LIMIT_BYTES_RECEIVED] >= limit[LIMIT_BYTES_RECEIVED] ||
+               used[LIMIT_CONNECTIONS] >= limit[LIMIT_CONNECTIONS];
+    return verdict->reason != REASON_NOT_APPROVED &&
+           (verdict->reason != REASON_PROTOCOL || session->version != VERSION_UNKNOWN);
+}
+
 void report_request_refused(const Session *session, const Exchange *exchange, const Verdict *verdict) {
     Gate *gate = warden_of(session)->gate;
     AUTO(buffer_done) Buffer request = {0};
@@ -57,10 +69,7 @@ void report_request_refused(const Session *session, const Exchange *exchange, co
                        .address = intercept_address(session),
                        .verdict = verdict};
 
-    /* The profile foresaw the question, so asking it was no trespass. Nor is it one not to trust the gate. */
-    bool is_alarm = egress_is_alarm(&gate->egress, &session->target) && verdict->reason != REASON_NOT_APPROVED &&
-                    (exchange ? !exchange->was_held || verdict->reason != REASON_LIMIT
-                              : verdict->reason != REASON_PROTOCOL || session->version != VERSION_UNKNOWN);
+    bool is_alarm = may_alarm(gate, session, verdict) && egress_is_alarm(&gate->egress, &session->target);
     if (!exchange) {
         report_refusal(&gate->reporter, &attempt, is_alarm);
         return;

@@ -11,7 +11,7 @@
 /* Of messages that a keeper has not read. */
 #define NOTICES_BACKLOG_MAX (1 * MIB)
 
-static bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_second) {
+bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_second) {
     uint64_t now = now_usec(CLOCK_MONOTONIC), cost = USEC_PER_SEC / per_second;
     uint64_t until = MAX(allowance->spent_until, now) + cost;
 

@@ -12,6 +12,8 @@ typedef struct Allowance {
     uint64_t spent_until;
 } Allowance;
 
+bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_second);
+
 typedef struct Reporter {
     Journal *journal;
     Link *keeper;

@@ -27,6 +27,7 @@ struct Warden {
     TAILQ_HEAD(, Permit) permits;
     unsigned question_count;
     uint64_t last_question;
+    Allowance asking;
 };
 
 static inline Warden *warden_of(const Session *session) {

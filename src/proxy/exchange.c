@@ -10,6 +10,7 @@ Exchange *exchange_new(Session *session) {
         return NULL;
     exchange->session = session;
     session->proxy->exchange_count++;
+    session->proxy->extra_count += !TAILQ_EMPTY(&session->exchanges);
     TAILQ_INSERT_TAIL(&session->exchanges, exchange, link);
     return exchange;
 }
@@ -36,6 +37,7 @@ void exchange_free(Exchange *exchange) {
 
     exchange->session->proxy->exchange_count--;
     TAILQ_REMOVE(&exchange->session->exchanges, exchange, link);
+    exchange->session->proxy->extra_count -= !TAILQ_EMPTY(&exchange->session->exchanges);
     response_drop_interims(exchange);
     sieve_done(&exchange->sieve);
     buffer_done(&exchange->uri);

@@ -51,6 +51,7 @@ struct Exchange {
     bool was_held, was_retried, is_reported;
     uint64_t held_size;
     bool is_filtered;
+    Search search;
     Sieve sieve;
 
     Http2Stream task_stream, server_stream;

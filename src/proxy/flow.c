@@ -35,7 +35,7 @@ const char *headers_accept(Headers *headers, const char *name, size_t name_size,
     while (value_size > 0 && (value[value_size - 1] == ' ' || value[value_size - 1] == '\t'))
         value_size--;
     for (size_t i = 0; i < value_size; i++)
-        if (((unsigned char) value[i] < ' ' && value[i] != '\t') || value[i] == 0x7f)
+        if (is_control_byte(value[i]))
             return "a header's value has a control character";
     if (headers->text.size + name_size + value_size > HEADERS_SIZE_MAX)
         return "its headers are longer than 64K";

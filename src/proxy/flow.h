@@ -38,6 +38,11 @@ static inline bool caseeq(const char *a, const char *b) {
     return strcasecmp(a, b) == 0;
 }
 
+/* What neither a header nor a secret's value can hold. */
+static inline bool is_control_byte(char byte) {
+    return ((unsigned char) byte < ' ' && byte != '\t') || byte == 0x7f;
+}
+
 bool is_token(const char *data, size_t size);
 /* Overwrites all the memory that it has, and frees it. */
 void buffer_wipe(Buffer *buffer);

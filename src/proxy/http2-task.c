@@ -7,10 +7,18 @@ static Exchange *find(nghttp2_session *http2, int32_t id) {
 }
 
 static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, void *userdata) {
+    Session *session = userdata;
+
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
 
-    Exchange *exchange = exchange_new(userdata);
+    if (!TAILQ_EMPTY(&session->exchanges) && session->proxy->extra_count >= EXTRA_STREAMS_MAX) {
+        Verdict verdict = verdict_new(REASON_LIMIT, "more than %d HTTP/2 streams are open at once", EXTRA_STREAMS_MAX);
+        session_report_refusal(session, &verdict);
+        return nghttp2_submit_rst_stream(http2, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
+    }
+
+    Exchange *exchange = exchange_new(session);
     if (!exchange)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     exchange->task_stream.id = frame->hd.stream_id;

@@ -12,6 +12,11 @@
 #define ENCODED_VALUE_MIN 8
 #define SWAPPED_SIZE_MAX (2 * HEADERS_SIZE_MAX)
 
+enum {
+    GROUP_VALUES,
+    GROUP_BASICS
+};
+
 _Static_assert(GRANTS_MAX <= 64, "each secret has a bit in a uint64_t");
 
 void keyring_init(Keyring *keyring, Grants grants) {
@@ -25,6 +30,10 @@ void keyring_done(Keyring *keyring) {
         buffer_wipe(&secret->value);
     needles_done(&keyring->needles);
     grants_done(&keyring->grants);
+}
+
+static unsigned index_of(const Keyring *keyring, const Secret *secret) {
+    return (unsigned) (secret - keyring->secrets);
 }
 
 /* The digits of base64 that depend on nothing but the text, when it starts `offset` bytes into a group. */
@@ -53,15 +62,15 @@ static int add_forms(Keyring *keyring, const Secret *secret) {
             append_encoded_core(&text, buffer_data(&secret->value), secret->value.size, form - 1);
             append_encoded_core(&replacement, placeholder, strlen(placeholder), form - 1);
         }
-        r = needles_add(&keyring->needles, secret, VALUES_KEPT * FORMS, form == 0 ? &secret->value : &text,
-                        &replacement);
+        r = needles_add(&keyring->needles, index_of(keyring, secret), GROUP_VALUES, VALUES_KEPT * FORMS,
+                        form == 0 ? &secret->value : &text, &replacement);
     }
     return r;
 }
 
 static bool is_valid_value(const char *value, size_t size) {
     for (size_t i = 0; i < size; i++)
-        if (((unsigned char) value[i] < ' ' && value[i] != '\t') || value[i] == 0x7f)
+        if (is_control_byte(value[i]))
             return false;
     return size > 0 && size <= SECRET_VALUE_MAX;
 }
@@ -93,13 +102,15 @@ void secret_expire(Secret *secret) {
     secret->is_expired = true;
 }
 
-bool keyring_concerns(const Keyring *keyring, const Target *target) {
+Search keyring_search(const Keyring *keyring, const Target *target) {
+    Search search = {&keyring->needles};
+
     SECRETS_FOREACH (secret, keyring) {
         Verdict verdict = grant_decide(secret->grant, target, true);
         if (verdict_allows(&verdict))
-            return true;
+            search.owners[secret->grant->is_callers] |= UINT64_C(1) << index_of(keyring, secret);
     }
-    return false;
+    return search;
 }
 
 /* Appends what the header says: decoded, if it is HTTP Basic. Returns the encoded part then, and else NULL. */
@@ -174,7 +185,7 @@ static const Secret *swap_text(const Keyring *keyring, const char *header, const
             break;
         buffer_append(out, buffer_data(&next->value), next->value.size);
         at = first + strlen(next->grant->placeholder);
-        *used |= UINT64_C(1) << (next - keyring->secrets);
+        *used |= UINT64_C(1) << index_of(keyring, next);
         last = next;
     }
     return last;
@@ -197,7 +208,9 @@ static int swap_header(Keyring *keyring, const Header *header, Headers *to, uint
     buffer_append_string(&value, "Basic ");
     buffer_append(&value, buffer_data(&encoded), encoded.size);
     headers_add(to, header->name, buffer_data(&value));
-    return value.failed ? -ENOMEM : needles_add(&keyring->needles, secret->grant, BASICS_KEPT, &encoded, &original);
+    return value.failed ? -ENOMEM
+                        : needles_add(&keyring->needles, index_of(keyring, secret), GROUP_BASICS, BASICS_KEPT, &encoded,
+                                      &original);
 }
 
 int keyring_swap(Keyring *keyring, const Headers *from, Headers *to, uint64_t *ret_used) {

@@ -36,8 +36,8 @@ void secret_revoke(Secret *secret);
 /* For good. */
 void secret_expire(Secret *secret);
 
-/* Whether the target is a host of any secret. */
-bool keyring_concerns(const Keyring *keyring, const Target *target);
+/* What to take out of a target's responses: its own secrets and no others, about which it could else learn. */
+Search keyring_search(const Keyring *keyring, const Target *target);
 /* Refuses a request's head that has a placeholder which may not go there, or that needs a value which is gone.
  * `ret_secret` is then that one. */
 Verdict keyring_check(const Keyring *keyring, const Target *target, bool is_tls, const char *uri,

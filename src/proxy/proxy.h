@@ -40,6 +40,7 @@ typedef struct Proxy {
     Authority *authority;
     SSL_CTX *for_task, *for_servers;
     size_t exchange_count;
+    size_t extra_count; /* of those, all but one of each Session */
     uint64_t held_size; /* of the bodies that wait for approval */
 } Proxy;
 

@@ -4,6 +4,9 @@
 
 #include "proxy/flow.h"
 
+/* So that how much is held tells little about a value's length. */
+#define HOLD_STEP ((size_t) 32)
+
 static void needle_done(Needle *needle) {
     buffer_wipe(&needle->text);
     buffer_done(&needle->replacement);
@@ -21,8 +24,9 @@ static void remove_at(Needles *needles, size_t index) {
     memmove(needles->items + index, needles->items + index + 1, (--needles->count - index) * sizeof(Needle));
 }
 
-int needles_add(Needles *needles, const void *group, size_t limit, const Buffer *text, const Buffer *replacement) {
-    Needle needle = {group};
+int needles_add(Needles *needles, unsigned owner, unsigned group, size_t limit, const Buffer *text,
+                const Buffer *replacement) {
+    Needle needle = {owner, group};
     size_t members = 0;
 
     buffer_append(&needle.text, buffer_data(text), text->size);
@@ -36,7 +40,7 @@ int needles_add(Needles *needles, const void *group, size_t limit, const Buffer 
     needles->items = items;
 
     for (size_t i = needles->count; i-- > 0;) {
-        if (items[i].group != group)
+        if (items[i].owner != owner || items[i].group != group)
             continue;
         bool is_same =
             items[i].text.size == text->size && memcmp(buffer_data(&items[i].text), buffer_data(text), text->size) == 0;
@@ -44,58 +48,92 @@ int needles_add(Needles *needles, const void *group, size_t limit, const Buffer 
             remove_at(needles, i);
     }
     items[needles->count++] = needle;
-    needles->starts[(unsigned char) buffer_data(text)[0]] = true;
     return 0;
 }
 
-/* False if more bytes could change the answer. */
-static bool match(const Needles *needles, const char *data, size_t size, bool is_last, const Needle **ret) {
-    *ret = NULL;
+static bool is_wanted(const Needle *needle, uint64_t owners) {
+    return owners >> needle->owner & 1;
+}
+
+/* The longest that is all there, or NULL. */
+static const Needle *match(const Needles *needles, uint64_t owners, const char *data, size_t size) {
+    const Needle *best = NULL;
+
     for (const Needle *needle = needles->items; needle < needles->items + needles->count; needle++) {
         const char *text = buffer_data(&needle->text);
 
-        if (text[0] != data[0] || memcmp(text, data, MIN(size, needle->text.size)) != 0)
-            continue;
-        if (needle->text.size > size && !is_last)
-            return false;
-        if (needle->text.size <= size && (!*ret || needle->text.size > (*ret)->text.size))
-            *ret = needle;
+        if (text[0] == data[0] && is_wanted(needle, owners) && needle->text.size <= size &&
+            (!best || needle->text.size > best->text.size) && memcmp(text, data, needle->text.size) == 0)
+            best = needle;
     }
-    return true;
+    return best;
 }
 
-/* Returns how many bytes are dealt with. */
-static size_t scan(const Needles *needles, const char *data, size_t size, bool is_last, Buffer *out) {
-    size_t at = 0, copied = 0;
+/* Returns how many bytes at the front are dealt with: those at which more bytes could not start a match. */
+static size_t scan(const Needles *needles, uint64_t owners, size_t *covered, const char *data, size_t size,
+                   bool is_last, Buffer *out) {
+    size_t longest = 0, decided = size, done = *covered;
+    bool starts[256] = {0};
 
-    while (at < size) {
-        const Needle *needle = NULL;
-
-        if (needles->starts[(unsigned char) data[at]] && !match(needles, data + at, size - at, is_last, &needle))
-            break;
-        if (!needle) {
-            at++;
-            continue;
+    for (size_t i = 0; i < needles->count; i++)
+        if (is_wanted(&needles->items[i], owners)) {
+            starts[(unsigned char) buffer_data(&needles->items[i].text)[0]] = true;
+            longest = MAX(longest, needles->items[i].text.size);
         }
-        buffer_append(out, data + copied, at - copied);
+    while (!is_last && decided > 0 && size - decided < roundup(longest, HOLD_STEP) &&
+           !is_control_byte(data[decided - 1]))
+        decided--;
+
+    for (size_t at = 0; at < decided; at++) {
+        const Needle *needle = starts[(unsigned char) data[at]] ? match(needles, owners, data + at, size - at) : NULL;
+
+        if (!needle || at + needle->text.size <= done)
+            continue;
+        if (at > done)
+            buffer_append(out, data + done, at - done);
         buffer_append(out, buffer_data(&needle->replacement), needle->replacement.size);
-        copied = at += needle->text.size;
+        done = at + needle->text.size;
     }
-    buffer_append(out, data + copied, at - copied);
-    return at;
+    if (decided > done)
+        buffer_append(out, data + done, decided - done);
+    *covered = MAX(done, decided) - decided;
+    return decided;
 }
 
-void redact_piece(const Needles *needles, Buffer *held, const char *data, size_t size, bool is_last, Buffer *out) {
-    if (held->size == 0) {
-        size_t done = scan(needles, data, size, is_last, out);
-        buffer_append(held, data + done, size - done);
-    } else {
-        buffer_append(held, data, size);
-        buffer_consume(held, scan(needles, buffer_data(held), held->size, is_last, out));
+static void run_pass(Redactor *redactor, size_t index, const char *data, size_t size, bool is_last, Buffer *out) {
+    RedactorPass *pass = &redactor->passes[index];
+    uint64_t owners = redactor->search.owners[index];
+
+    if (owners == 0) {
+        buffer_append(out, data, size);
+        return;
     }
-    out->failed |= held->failed;
+    buffer_append(&pass->held, data, size);
+    buffer_consume(&pass->held, scan(redactor->search.needles, owners, &pass->covered, buffer_data(&pass->held),
+                                     pass->held.size, is_last, out));
+    out->failed |= pass->held.failed;
 }
 
-void redact_whole(const Needles *needles, const char *data, size_t size, Buffer *out) {
-    (void) scan(needles, data, size, true, out);
+void redact_piece(Redactor *redactor, const char *data, size_t size, bool is_last, Buffer *out) {
+    const uint64_t *owners = redactor->search.owners;
+    AUTO(buffer_wipe) Buffer between = {0};
+
+    if (owners[0] == 0 || owners[1] == 0) {
+        run_pass(redactor, owners[0] == 0, data, size, is_last, out);
+        return;
+    }
+    run_pass(redactor, 0, data, size, is_last, &between);
+    run_pass(redactor, 1, buffer_data(&between), between.size, is_last, out);
+    out->failed |= between.failed;
+}
+
+void redactor_done(Redactor *redactor) {
+    for (size_t i = 0; i < REDACT_PASSES; i++)
+        buffer_wipe(&redactor->passes[i].held);
+}
+
+void redact_whole(const Search *search, const char *data, size_t size, Buffer *out) {
+    AUTO(redactor_done) Redactor redactor = {*search};
+
+    redact_piece(&redactor, data, size, true, out);
 }

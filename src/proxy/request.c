@@ -154,7 +154,8 @@ void request_begin(Exchange *exchange, const char *authority) {
     const Session *session = exchange->session;
 
     exchange->has_body = !exchange->request.ended;
-    exchange->is_filtered = keyring_concerns(&session->proxy->keyring, &session->target);
+    exchange->search = keyring_search(&session->proxy->keyring, &session->target);
+    exchange->is_filtered = exchange->search.owners[0] || exchange->search.owners[1];
     exchange->verdict = decide(exchange, authority);
     if (!verdict_allows(&exchange->verdict) && !verdict_asks(&exchange->verdict)) {
         exchange_refuse(exchange, &exchange->verdict);

@@ -3,18 +3,11 @@
 #include "proxy/exchange.h"
 #include "proxy/session.h"
 
-/* With no needles, the Sieve's functions copy. */
-static const Needles *needles_for(const Exchange *exchange) {
-    static const Needles none;
-
-    return exchange->is_filtered ? &exchange->session->proxy->keyring.needles : &none;
-}
-
 static void copy_head(const Exchange *exchange, Flow *from, Flow *to) {
     headers_remove_hop_by_hop(&from->headers);
     to->status = from->status;
-    redact_whole(needles_for(exchange), buffer_data(&from->start), from->start.size, &to->start);
-    sieve_headers(needles_for(exchange), &from->headers, &to->headers);
+    redact_whole(&exchange->search, buffer_data(&from->start), from->start.size, &to->start);
+    sieve_headers(&exchange->search, &from->headers, &to->headers);
 }
 
 void response_take_interim(Exchange *exchange) {
@@ -37,25 +30,24 @@ static bool move_piece(Exchange *exchange) {
 
     if (exchange->is_filtered)
         return sieve_step(&exchange->sieve, from, to);
-    if (from->size == 0)
-        return false;
-    buffer_append(to, buffer_data(from), from->size);
-    buffer_truncate(from, 0);
-    return true;
+    size_t size = MIN(from->size, FLOW_ROOM / 2);
+    buffer_append(to, buffer_data(from), size);
+    buffer_consume(from, size);
+    return size > 0;
 }
 
-static bool move_body(Exchange *exchange, uint64_t room) {
+static bool move_body(Exchange *exchange) {
     Flow *answer = &exchange->answer, *response = &exchange->response;
     bool moved = false, is_drained = false;
 
-    while (response->body.size < room && !(is_drained = !move_piece(exchange)))
+    while (response->body.size < FLOW_ROOM && !(is_drained = !move_piece(exchange)))
         moved = true;
 
     if (is_drained && answer->ended && exchange->is_filtered)
         sieve_finish(&exchange->sieve, &answer->body, &response->body);
     if (is_drained && answer->ended) {
         headers_remove_hop_by_hop(&answer->trailers);
-        sieve_headers(needles_for(exchange), &answer->trailers, &response->trailers);
+        sieve_headers(&exchange->search, &answer->trailers, &response->trailers);
     }
     response->broken = exchange->sieve.problem || flow_has_failed(response) || (is_drained && answer->broken);
     response->ended = is_drained && answer->ended && !response->broken;
@@ -72,7 +64,7 @@ static bool start(Exchange *exchange) {
     if (is_small && !answer->ended && !answer->broken)
         return false;
     if (exchange->is_filtered)
-        sieve_start(&exchange->sieve, needles_for(exchange), answer, has_body);
+        sieve_start(&exchange->sieve, &exchange->search, answer, has_body);
     if (exchange->sieve.problem) {
         exchange_fail(exchange, "the server's response %s", exchange->sieve.problem);
         return true;
@@ -81,7 +73,7 @@ static bool start(Exchange *exchange) {
     exchange_report(exchange, answer->status, NULL);
     copy_head(exchange, answer, response);
     response->has_head = true;
-    (void) move_body(exchange, FLOW_ROOM);
+    (void) move_body(exchange);
     response->has_length = answer->has_length && (!may_change || (is_small && response->ended));
     response->length = may_change ? response->body.size : answer->length;
     return true;
@@ -90,5 +82,5 @@ static bool start(Exchange *exchange) {
 bool response_advance(Exchange *exchange) {
     if (!exchange->answer.has_head || exchange->response.ended || exchange->response.broken)
         return false;
-    return exchange->response.has_head ? move_body(exchange, FLOW_ROOM) : start(exchange);
+    return exchange->response.has_head ? move_body(exchange) : start(exchange);
 }

@@ -12,6 +12,8 @@
 
 /* Of requests at once, on one connection of HTTP/2. */
 #define STREAMS_MAX 100
+/* On all of them together, not counting one on each, for which the gate's memory grows with OpenConnectionsMax=. */
+#define EXTRA_STREAMS_MAX 384
 
 typedef enum Version {
     VERSION_UNKNOWN,

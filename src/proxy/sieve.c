@@ -1,5 +1,7 @@
 #include "proxy/sieve.h"
 
+#include <endian.h>
+
 #define PIECE (32 * KIB)
 
 /* RFC 6455, section 5.2. */
@@ -10,26 +12,39 @@
 #define FRAME_MASKED 0x80
 #define FRAME_SHORT_MAX 125
 
+/* Flags, then a length. */
+#define GRPC_PREFIX 5
+/* Compressed, the end of a Connect stream, and the trailers of gRPC-Web. */
+#define GRPC_FLAGS 0x83
+
 void sieve_done(Sieve *sieve) {
     if (sieve->has_inflater)
         (void) inflateEnd(&sieve->inflater);
-    buffer_wipe(&sieve->held);
+    redactor_done(&sieve->redactor);
     *sieve = (Sieve){0};
 }
 
-void sieve_headers(const Needles *needles, const Headers *from, Headers *to) {
+void sieve_headers(const Search *search, const Headers *from, Headers *to) {
     HEADERS_FOREACH (header, from) {
         AUTO(buffer_done) Buffer name = {0}, value = {0};
 
-        redact_whole(needles, header.name, strlen(header.name), &name);
-        redact_whole(needles, header.value, strlen(header.value), &value);
+        redact_whole(search, header.name, strlen(header.name), &name);
+        redact_whole(search, header.value, strlen(header.value), &value);
         headers_add(to, buffer_data(&name), buffer_data(&value));
         to->text.failed |= name.failed || value.failed;
     }
 }
 
-void sieve_start(Sieve *sieve, const Needles *needles, Flow *response, bool has_body) {
-    *sieve = (Sieve){.needles = needles, .coding = response->status == 101 ? CODING_WEBSOCKET : CODING_IDENTITY};
+/* gRPC, and the protocols that frame their messages as it does. */
+static bool is_grpc(const char *type) {
+    const char *rest = startswith(type, "application/grpc-web") ?: startswith(type, "application/grpc");
+
+    return (rest && strchr("+;", *rest)) || startswith(type, "application/connect+");
+}
+
+void sieve_start(Sieve *sieve, const Search *search, Flow *response, bool has_body) {
+    *sieve =
+        (Sieve){.redactor.search = *search, .coding = response->status == 101 ? CODING_WEBSOCKET : CODING_IDENTITY};
     if (!has_body || response->status == 101)
         return;
 
@@ -46,6 +61,8 @@ void sieve_start(Sieve *sieve, const Needles *needles, Flow *response, bool has_
     }
     if (sieve->coding != CODING_IDENTITY)
         headers_remove(&response->headers, "Content-Encoding");
+    else if (response->status == 200 && is_grpc(headers_find(&response->headers, "Content-Type") ?: ""))
+        sieve->coding = CODING_GRPC;
 }
 
 static bool give_up(Sieve *sieve, const char *problem) {
@@ -82,7 +99,7 @@ static bool step_inflate(Sieve *sieve, Buffer *in, Buffer *out) {
         return give_up(sieve, "is not compressed as it says");
 
     buffer_consume(in, offered - inflater->avail_in);
-    redact_piece(sieve->needles, &sieve->held, (const char *) plain, sizeof(plain) - inflater->avail_out, false, out);
+    redact_piece(&sieve->redactor, (const char *) plain, sizeof(plain) - inflater->avail_out, false, out);
     sieve->in_stream = r != Z_STREAM_END;
     sieve->has_more = sieve->in_stream && inflater->avail_out == 0;
     /* Another gzip member may follow. */
@@ -109,7 +126,7 @@ static bool pass_payload(Sieve *sieve, Buffer *in, Buffer *out) {
 
     sieve->frame_left -= size;
     bool is_last = sieve->is_final && sieve->frame_left == 0;
-    redact_piece(sieve->needles, &sieve->held, buffer_data(in), size, is_last, &payload);
+    redact_piece(&sieve->redactor, buffer_data(in), size, is_last, &payload);
     buffer_consume(in, size);
     append_frame(out, (uint8_t) (sieve->opcode | (is_last ? FRAME_FINAL : 0)), &payload);
     sieve->opcode = 0;
@@ -144,10 +161,47 @@ static bool step_websocket(Sieve *sieve, Buffer *in, Buffer *out) {
         sieve->is_final = first & FRAME_FINAL;
         return pass_payload(sieve, in, out);
     }
-    redact_whole(sieve->needles, buffer_data(in), (size_t) length, &payload);
+    redact_whole(&sieve->redactor.search, buffer_data(in), (size_t) length, &payload);
     buffer_consume(in, (size_t) length);
     buffer_truncate(&payload, FRAME_SHORT_MAX);
     append_frame(out, first, &payload);
+    return true;
+}
+
+/* Nothing is held past a message's end, where the server may wait for the task. The length of a large message has gone
+ * out before a secret in it shows, so the task cannot read that one. */
+static bool step_grpc(Sieve *sieve, Buffer *in, Buffer *out) {
+    AUTO(buffer_done) Buffer message = {0};
+    uint32_t length;
+
+    if (sieve->frame_left > 0) {
+        size_t size = (size_t) MIN(MIN(in->size, PIECE), sieve->frame_left);
+        sieve->frame_left -= size;
+        redact_piece(&sieve->redactor, buffer_data(in), size, sieve->frame_left == 0, out);
+        buffer_consume(in, size);
+        return size > 0;
+    }
+    if (in->size < GRPC_PREFIX)
+        return false;
+    if ((uint8_t) buffer_data(in)[0] & ~GRPC_FLAGS)
+        return give_up(sieve, "is not gRPC, as it says");
+    memcpy(&length, buffer_data(in) + 1, sizeof(length));
+
+    size_t size = be32toh(length);
+    if (size > SIEVE_WHOLE_MAX) {
+        sieve->frame_left = size;
+        size = 0;
+    } else if (in->size < GRPC_PREFIX + size)
+        return false;
+    else {
+        redact_whole(&sieve->redactor.search, buffer_data(in) + GRPC_PREFIX, size, &message);
+        length = htobe32((uint32_t) message.size);
+    }
+    buffer_append(out, buffer_data(in), 1);
+    buffer_append(out, &length, sizeof(length));
+    buffer_append(out, buffer_data(&message), message.size);
+    out->failed |= message.failed;
+    buffer_consume(in, GRPC_PREFIX + size);
     return true;
 }
 
@@ -158,11 +212,13 @@ bool sieve_step(Sieve *sieve, Buffer *in, Buffer *out) {
         return false;
     if (sieve->coding == CODING_WEBSOCKET)
         return step_websocket(sieve, in, out);
+    if (sieve->coding == CODING_GRPC)
+        return step_grpc(sieve, in, out);
     if (sieve->coding != CODING_IDENTITY)
         return step_inflate(sieve, in, out);
     if (size == 0)
         return false;
-    redact_piece(sieve->needles, &sieve->held, buffer_data(in), size, false, out);
+    redact_piece(&sieve->redactor, buffer_data(in), size, false, out);
     buffer_consume(in, size);
     return true;
 }
@@ -173,5 +229,5 @@ void sieve_finish(Sieve *sieve, const Buffer *in, Buffer *out) {
     if (in->size > 0 || sieve->in_stream || sieve->frame_left > 0)
         sieve->problem = "is cut short";
     else if (sieve->coding != CODING_WEBSOCKET)
-        redact_piece(sieve->needles, &sieve->held, "", 0, true, out);
+        redact_piece(&sieve->redactor, "", 0, true, out);
 }

@@ -9,7 +9,7 @@
 #include "proxy/flow.h"
 #include "proxy/redact.h"
 
-/* A body of known length, or a WebSocket frame, of up to this size passes in one piece. */
+/* A body of known length, a WebSocket frame or a gRPC message of up to this size passes in one piece. */
 #define SIEVE_WHOLE_MAX (64 * KIB)
 
 typedef enum Coding {
@@ -17,12 +17,12 @@ typedef enum Coding {
     CODING_GZIP,
     CODING_DEFLATE,
     CODING_WEBSOCKET,
+    CODING_GRPC,
 } Coding;
 
 typedef struct Sieve {
-    const Needles *needles;
+    Redactor redactor;
     Coding coding;
-    Buffer held;
     const char *problem; /* completes "the server's response " */
 
     z_stream inflater;
@@ -34,10 +34,10 @@ typedef struct Sieve {
 } Sieve;
 
 void sieve_done(Sieve *sieve);
-void sieve_headers(const Needles *needles, const Headers *from, Headers *to);
+void sieve_headers(const Search *search, const Headers *from, Headers *to);
 
 /* Reads the coding from a response's head, and takes it out of there. Sets `problem` if it cannot be undone. */
-void sieve_start(Sieve *sieve, const Needles *needles, Flow *response, bool has_body);
+void sieve_start(Sieve *sieve, const Search *search, Flow *response, bool has_body);
 /* Takes a piece from the front of `in`. Returns whether it did anything. */
 bool sieve_step(Sieve *sieve, Buffer *in, Buffer *out);
 /* Call it once the body has ended and sieve_step() does nothing more. */

@@ -15,11 +15,13 @@ static bool sift(const Needles *needles, Coding coding, const uint8_t *data, siz
 
     if (coding == CODING_GZIP || coding == CODING_DEFLATE)
         headers_add(&response.headers, "Content-Encoding", coding == CODING_GZIP ? "gzip" : "deflate");
-    sieve_start(&sieve, needles, &response, true);
+    if (coding == CODING_GRPC)
+        headers_add(&response.headers, "Content-Type", "application/grpc");
+    sieve_start(&sieve, &(Search){needles, {3, 4}}, &response, true);
     for (size_t at = 0; at < size; at += step) {
         buffer_append(&response.body, data + at, MIN(step, size - at));
         while (sieve_step(&sieve, &response.body, out)) {
-            require(sieve.held.size < strlen("secret"));
+            require(sieve.redactor.passes[0].held.size + sieve.redactor.passes[1].held.size <= 64);
             if (out->size > OUTPUT_MAX_SEEN)
                 return false;
         }
@@ -49,6 +51,18 @@ static void unframe(Buffer *buffer) {
     *buffer = payloads;
 }
 
+/* Their bytes can spell anything. */
+static void blank_grpc_lengths(Buffer *buffer) {
+    for (size_t at = 0; at + 5 <= buffer->size;) {
+        char *field = (char *) buffer_data(buffer) + at + 1;
+        uint32_t length;
+
+        memcpy(&length, field, sizeof(length));
+        memset(field, 0, sizeof(length));
+        at += 5 + (size_t) be32toh(length);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     AUTO(buffer_done) Buffer whole = {0}, pieces = {0};
     AUTO(needles_done) Needles needles = {0};
@@ -60,10 +74,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
         buffer_append_string(&text, secrets[i]);
         buffer_printf(&replacement, "<%zu>", i);
-        require(needles_add(&needles, NULL, ELEMENTSOF(secrets), &text, &replacement) == 0);
+        require(needles_add(&needles, (unsigned) i, 0, 1, &text, &replacement) == 0);
     }
 
-    Coding coding = data[0] % 4;
+    Coding coding = data[0] % (CODING_GRPC + 1);
     bool passed = sift(&needles, coding, data + 2, size - 2, size, &whole);
     passed &= sift(&needles, coding, data + 2, size - 2, 1U + data[1], &pieces);
     if (coding == CODING_WEBSOCKET) {
@@ -71,6 +85,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         unframe(&pieces);
     }
     require(!passed || buffer_equals(&pieces, buffer_data(&whole), whole.size));
+    if (coding == CODING_GRPC)
+        blank_grpc_lengths(&pieces);
     for (size_t i = 0; i < ELEMENTSOF(secrets); i++)
         require(!memmem(buffer_data(&pieces), pieces.size, secrets[i], strlen(secrets[i])));
     return 0;

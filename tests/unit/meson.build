@@ -19,6 +19,7 @@ unit_tests = {
     'proxy': [proxy_dep],
     'proxy-tls': [proxy_dep],
     'quantity': [base_dep],
+    'questions': [questions_dep],
     'scope': [policy_dep],
     'sieve': [proxy_dep],
     'stream': [wire_dep],

@@ -312,6 +312,25 @@ static void a_reset_passes_either_way(void **state) {
     assert_contains(buffer_data(&task->seen), "3 closed REFUSED_STREAM");
 }
 
+static void past_the_gates_limit_a_connection_gets_only_one_stream(void **state) {
+    End *task = &world.task;
+
+    world.server_has_http2 = true;
+    connect_task("api.test", "api.test", "\x02h2");
+    Session *other = session_new(&world.rig.proxy, &world.rig.session->target, NULL);
+    for (size_t i = 0; i <= EXTRA_STREAMS_MAX; i++)
+        assert_non_null(exchange_new(other));
+    submit(task, 0, false, WORDS(REQUEST("GET", "api.test")));
+    submit(task, 0, false, WORDS(REQUEST("GET", "api.test")));
+    exchange_free(TAILQ_FIRST(&other->exchanges));
+    submit(task, 0, false, WORDS(REQUEST("GET", "api.test")));
+    session_free(other);
+
+    assert_string_equal(buffer_data(&task->seen), "3 closed REFUSED_STREAM\n");
+    assert_int_equal(world.rig.proxy.extra_count, 1);
+    assert_contains(buffer_data(&world.rig.log), "refused limit");
+}
+
 static void streams_to_a_server_without_http2_get_a_connection_each(void **state) {
     End *task = &world.task;
 
@@ -336,6 +355,7 @@ int main(void) {
         test(each_stream_is_decided),
         test(a_stalled_stream_stops_its_sender_and_no_other_stream),
         test(a_reset_passes_either_way),
+        test(past_the_gates_limit_a_connection_gets_only_one_stream),
         test(streams_to_a_server_without_http2_get_a_connection_each),
     };
 

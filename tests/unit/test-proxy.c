@@ -163,9 +163,9 @@ static void chunks_trailers_and_interim_responses_pass(void **state) {
     from_server("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ndata: 1\n\n\r\n");
     task_gets("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ndata: 1\n\n\r\n");
     from_server("7\r\n>\xc3\xa9Real\r\n");
-    task_gets("1\r\n>\r\n");
+    task_gets("");
     from_server("b\r\n-Value~0123\r\n0\r\nT: " VALUE "\r\n\r\n");
-    task_gets("2f\r\n" PLACEHOLDER "\r\n0\r\nT: " PLACEHOLDER "\r\n\r\n");
+    task_gets("30\r\n>" PLACEHOLDER "\r\n0\r\nT: " PLACEHOLDER "\r\n\r\n");
 }
 
 static void a_host_without_a_secret_keeps_its_compression_and_length(void **state) {
@@ -176,11 +176,34 @@ static void a_host_without_a_secret_keeps_its_compression_and_length(void **stat
     task_gets("HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nContent-Length: 5000000000\r\n\r\nab");
 }
 
+static void a_host_is_searched_only_for_its_own_secrets(void **state) {
+    Grant *grant = &rig.proxy.keyring.grants.items[1];
+    Error error;
+
+    assert_int_equal(rules_add(&grant->rules, "other.test", DEFAULT_PORTS_ALL, false, &error), 0);
+    rig_connect(&rig, "other.test", 80);
+    from_task("GET / HTTP/1.1\r\n\r\n");
+    from_server("HTTP/1.1 204 " VALUE " Strict-Value~4567\r\n\r\n");
+    task_gets("HTTP/1.1 204 " VALUE " " TLS_PLACEHOLDER "\r\n\r\n");
+}
+
+static void a_callers_value_can_neither_shadow_nor_probe_an_administrators(void **state) {
+    static const char *const guesses[] = {"=\xc3\xa9Real", "=\xc3\xa9Mock", "=" VALUE, "Value"};
+
+    rig.proxy.keyring.grants.items[1].is_callers = true;
+    for (size_t i = 0; i < ELEMENTSOF(guesses); i++) {
+        rig_set_secret(&rig, 1, guesses[i]);
+        from_task("GET /" HOST "\r\n");
+        from_server("HTTP/1.1 204 =" VALUE " Strict-Value~4567\r\n\r\n");
+        task_gets("HTTP/1.1 204 =" PLACEHOLDER " " TLS_PLACEHOLDER "\r\n\r\n");
+    }
+}
+
 static void a_response_that_is_cut_short_does_not_look_whole(void **state) {
     from_task("GET /" HOST "\r\n");
-    from_server("HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\nab\xc3\xa9Real");
+    from_server("HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\na\n\xc3\xa9Real");
     end(&rig_upstream(&rig)->channel);
-    task_gets("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n");
+    task_gets("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\na\n\r\n");
     assert_true(rig.session->task.shut);
 
     rig_connect(&rig, "api.test", 80);
@@ -328,6 +351,8 @@ int main(void) {
         test(each_pipelined_request_is_decided_and_answered_in_turn),
         test(chunks_trailers_and_interim_responses_pass),
         test(a_host_without_a_secret_keeps_its_compression_and_length),
+        test(a_host_is_searched_only_for_its_own_secrets),
+        test(a_callers_value_can_neither_shadow_nor_probe_an_administrators),
         test(a_response_that_is_cut_short_does_not_look_whole),
         test(a_response_that_cannot_be_read_or_searched_is_a_502),
         test(only_a_101_opens_a_websocket),
