@@ -56,6 +56,15 @@ void properties_add_program(Properties *properties, const char *name, const char
     properties_add(properties, name, "a(sasas)", 1, path, 1, program, privileged ? 1 : 0, "privileged");
 }
 
+void properties_add_streams(Properties *properties, int input, int output) {
+    properties_add(properties, "StandardInputFileDescriptor", "h", input);
+    if (output >= 0)
+        properties_add(properties, "StandardOutputFileDescriptor", "h", output);
+    /* The descriptor wins over this. But while the two settings are equal, systemd makes stderr a copy of stdout. */
+    properties_add(properties, "StandardOutput", "s", "null");
+    properties_add(properties, "StandardError", "s", "journal");
+}
+
 void properties_add_rlimit(Properties *properties, const char *name, uint64_t value) {
     char soft[32];
 

@@ -19,6 +19,8 @@ void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit
 void properties_add(Properties *properties, const char *name, const char *type, ...);
 /* ExecStartEx= or the like, for a program without arguments in cordon's own directory. */
 void properties_add_program(Properties *properties, const char *name, const char *program, bool privileged);
+/* Its stdin and stdout, with -1 for none. Its stderr is the journal. */
+void properties_add_streams(Properties *properties, int input, int output);
 /* A limit of setrlimit(), soft and hard. */
 void properties_add_rlimit(Properties *properties, const char *name, uint64_t value);
 /* The handler gets systemd's answer. */

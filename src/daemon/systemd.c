@@ -50,7 +50,6 @@ static void add_common(Properties *properties, const Spec *spec, const char *rol
     properties_add(properties, "MemorySwapMax", "t", UINT64_C(0));
     /* When the host itself runs out of memory, tasks go before its services. */
     properties_add(properties, "OOMScoreAdjust", "i", 200);
-    properties_add(properties, "StandardError", "s", "journal");
     /* journald drops what goes over this without a word, and 0 would mean its default. */
     properties_add(properties, "LogRateLimitIntervalUSec", "t", USEC_PER_SEC);
     properties_add(properties, "LogRateLimitBurst", "u", 100000000U);
@@ -67,8 +66,7 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
     properties_add(properties, "PrivateNetwork", "b", true);
     properties_add_program(properties, "ExecStartEx", "cordon-setup", true);
     properties_add_program(properties, "ExecStopPostEx", "cordon-sweep", true);
-    properties_add(properties, "StandardInputFileDescriptor", "h", spec_fd);
-    properties_add(properties, "StandardOutputFileDescriptor", "h", startup);
+    properties_add_streams(properties, spec_fd, startup);
     /* SIGTERM goes to the keeper alone, which answers its callers before it kills the rest. */
     properties_add(properties, "KillMode", "s", "mixed");
     properties_add(properties, "TimeoutStopUSec", "t", 45 * USEC_PER_SEC);
@@ -108,8 +106,7 @@ static void add_gate(Properties *properties, const Spec *spec, int socket) {
     add_companion(properties, spec);
     properties_add_program(properties, "ExecStartEx",
                            egress_needs_inspection(&spec->message) ? "cordon-gate-inspect" : "cordon-gate", false);
-    properties_add(properties, "StandardInputFileDescriptor", "h", socket);
-    properties_add(properties, "StandardOutput", "s", "null");
+    properties_add_streams(properties, socket, -1);
     properties_add(properties, "TimeoutStopUSec", "t", 8 * USEC_PER_SEC);
 
     properties_add(properties, "MemoryMax", "t", GATE_MEMORY + GATE_MEMORY_PER_CONNECTION * connections);
@@ -135,8 +132,7 @@ static int add_minter(Properties *properties, Task *task, size_t index) {
     if (vault_has(grant->credential))
         add_credential(properties, grant);
     properties_add_program(properties, "ExecStartEx", "cordon-mint", false);
-    properties_add(properties, "StandardInputFileDescriptor", "h", order_fd);
-    properties_add(properties, "StandardOutputFileDescriptor", "h", answer);
+    properties_add_streams(properties, order_fd, answer);
     /* At shutdown, Revoke= still needs the network. */
     properties_add(properties, "After", "as", 2, "network.target", "nss-lookup.target");
     properties_add(properties, "KillMode", "s", "mixed");

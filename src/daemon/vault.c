@@ -212,9 +212,7 @@ static int start_encrypting(Change *change, int input, int output) {
     /* Not the TPM: that would cost every task's start its time, and lose the secrets with a firmware change. */
     properties_add(&unit, "ExecStart", "a(sasb)", 1, "systemd-creds", 6, "systemd-creds", "encrypt", "--with-key=host",
                    name_format("--name=%s", change->credential.text).text, "-", "-", false);
-    properties_add(&unit, "StandardInputFileDescriptor", "h", input);
-    properties_add(&unit, "StandardOutputFileDescriptor", "h", output);
-    properties_add(&unit, "StandardError", "s", "journal");
+    properties_add_streams(&unit, input, output);
     properties_add(&unit, "RuntimeMaxUSec", "t", ENCRYPT_PATIENCE_USEC);
     properties_add(&unit, "MemorySwapMax", "t", UINT64_C(0));
     properties_add_rlimit(&unit, "LimitCORE", 1);

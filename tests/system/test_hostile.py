@@ -67,6 +67,7 @@ def test_an_export_far_larger_than_the_tasks_disk_is_cut_off(create):
         task.call("Wait", handle)
 
 
+@pytest.mark.slow
 def test_many_large_answers_at_once_all_arrive(create):
     task = create()
     handles = [task.spawn("sh", "-c", "head -c 4M /dev/zero; head -c 4M /dev/zero >&2") for _ in range(6)]
@@ -108,5 +109,7 @@ def test_a_task_has_one_life_whatever_systemctl_does(create, verb, alive):
     if alive:
         assert task.sh("echo usable") == "usable\n"
         task.stop()
+    else:
+        wait_until(lambda: "cannot be restarted" in host("journalctl", "-b", "-t", "cordon-setup", "-n5").stdout)
     wait_until(lambda: not host("systemctl", "list-units", "--all", "--no-legend", task.unit).stdout)
     assert [len(records(task.id, event)) for event in ("start", "stop", "gate-exit")] == [1, 1, 0]
