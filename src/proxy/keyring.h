@@ -22,9 +22,11 @@ typedef struct Keyring {
     Needles needles;
 } Keyring;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared */
 #define SECRETS_FOREACH(secret, keyring) \
     for (__typeof__(&(keyring)->secrets[0]) secret = (keyring)->secrets; \
          (secret) < (keyring)->secrets + (keyring)->grants.count; (secret)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes over the grants. */
 void keyring_init(Keyring *keyring, Grants grants);

@@ -188,7 +188,7 @@ static void a_host_is_searched_only_for_its_own_secrets(void **state) {
 }
 
 static void a_callers_value_can_neither_shadow_nor_probe_an_administrators(void **state) {
-    static const char *const guesses[] = {"=\xc3\xa9Real", "=\xc3\xa9Mock", "=" VALUE, "Value"};
+    static const char *const guesses[] = {"=\xc3\xa9Real", "=\xc3\xa9Mock", ("=" VALUE), "Value"};
 
     rig.proxy.keyring.grants.items[1].is_callers = true;
     for (size_t i = 0; i < ELEMENTSOF(guesses); i++) {

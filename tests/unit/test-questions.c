@@ -117,7 +117,7 @@ static void a_rule_whose_text_was_cut_is_approved_only_once(void **state) {
 
 static void no_answer_in_time_means_no(void **state) {
     gate.limits.of[LIMIT_APPROVAL] = USEC_PER_MSEC;
-    AUTO_CLOSE int task = hold("a.test", "rule");
+    int task = hold("a.test", "rule");
 
     while (refused == 0)
         assert_true(sd_event_run(gate.event, 10 * USEC_PER_SEC) > 0);
@@ -126,6 +126,7 @@ static void no_answer_in_time_means_no(void **state) {
     expect_message(MESSAGE_WITHDRAW, 1);
     approve_for_task(1);
     assert_int_equal(allowed, 0);
+    close(task);
 }
 
 static void only_64_wait_at_once(void **state) {
