@@ -216,6 +216,10 @@ static const struct {
     MODULE("ext4"),
     MODULE("overlay"),
     MODULE("nf_tables"),
+    MODULE("nft_tproxy"),
+    MODULE("nft_reject_inet"),
+    MODULE("nft_log"),
+    MODULE("nfnetlink_log"),
     {"scratch", probe_scratch, CORDON_SCRATCH_DIR,
      "As root, run \"systemd-tmpfiles --create cordon.conf\", and keep " CORDON_SCRATCH_DIR " on ext4 or XFS, with "
      "room for each task's ScratchSize=."},

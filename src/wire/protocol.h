@@ -18,8 +18,7 @@ typedef enum MessageType {
     MESSAGE_SPEC,
     MESSAGE_READY,
 
-    /* From cordond to the keeper: one for each method of io.cordon1.Task, and these two. */
-    MESSAGE_DESCRIBE,
+    /* From cordond to the keeper: a claim, and one for each method of io.cordon1.Task. */
     MESSAGE_CLAIM,
     MESSAGE_STOP,
     MESSAGE_FREEZE,
@@ -107,7 +106,6 @@ typedef enum FieldType {
     X(LABEL, TEXTS, NULL) \
     X(ISOLATION, TEXT, NULL) \
     X(IMAGE, TEXT, NULL) \
-    X(STARTED, NUMBER, NULL) \
     X(BOUND_TO, TEXT, NULL) \
     X(ONE_SHOT, FLAG, NULL) \
     /* How it is built. */ \
@@ -120,9 +118,7 @@ typedef enum FieldType {
     X(TASK_FILTER, BYTES, NULL) \
     X(COMMAND_FILTER, BYTES, NULL) \
     X(KEEPER_FILTER, BYTES, NULL) \
-    X(CGROUP, TEXT, NULL) \
     X(UID, NUMBER, NULL) \
-    X(STATE, NUMBER, NULL) \
     X(TASK_RESULT, TEXT, "task_result") \
     /* Requests. */ \
     X(CALLER, TEXT, NULL) \

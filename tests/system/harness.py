@@ -42,14 +42,14 @@ def records(task_id, event=None, **fields):
 
 def leftovers():
     """Every trace of any task on the host."""
-    units = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "cordon-task-*", "cordon-gate-*")
+    units = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "cordon-*.service")
     found = units.stdout.splitlines()
     for pattern in ("block/dm-*", "block/loop*/loop", "fs/cgroup/cordon.slice/*/cordon-*"):
         found += [str(path) for path in Path("/sys").glob(pattern)]
     for directory, pattern in (("/run/cordon", "*"), ("/var/lib/cordon/scratch", "*"), ("/dev/mapper", "cordon-*")):
         found += [str(path) for path in Path(directory).glob(pattern)]
     found += [line for line in Path("/proc/1/mountinfo").read_text().splitlines() if "cordon" in line]
-    found += host("pgrep", "-a", "-f", "^cordon-(setup|keeper|init|gate|sweep)", check=False).stdout.splitlines()
+    found += host("pgrep", "-a", "-f", "^cordon-(setup|keeper|init|gate|mint|sweep)", check=False).stdout.splitlines()
     # The range of systemd's dynamic users.
     found += [line for line in host("ps", "-e", "-o", "uid=,args=").stdout.splitlines()
               if 61184 <= int(line.split()[0]) <= 65519]
