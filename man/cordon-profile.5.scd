@@ -168,8 +168,8 @@ and refuses one that is ambiguous. No rule reads a body: for a server that takes
 	@_SCOPE_/\* for npm. List their dependencies too. Not options.
 
 *PyPIIndex=*, *PyPIFiles=*, *NpmRegistry=*
-	Where those registries are: by default https://pypi.org/simple/ and
-	https://registry.npmjs.org/. *PyPIFiles=* lists the URLs below which the index's
+	Where those registries are: by default https://pypi.org/simple/ and npm's
+	public one. *PyPIFiles=* lists the URLs below which the index's
 	links lead: by default ../packages/ from the index, and for pypi.org
 	https://files.pythonhosted.org/. The task's pip or npm has to be set to use them.
 
