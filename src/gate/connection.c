@@ -7,55 +7,20 @@
  * One to a host with URL rules goes to inspection.h at once. One to a secret's host goes there if it turns out to be
  * TLS or HTTP. */
 
+#include "gate/connection.h"
+
 #include <malloc.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "base/fd.h"
 #include "base/timer.h"
-#include "gate/dial.h"
 #include "gate/inspection.h"
-#include "gate/inspector.h"
-#include "gate/peer.h"
 
 /* Past that, refused connections are reset without an explanation. */
 #define REFUSING_MAX 512
-/* Closing with a request unread would reset the connection, and the explanation with it. */
-#define LINGER_USEC (10 * USEC_PER_SEC)
 /* A connection that lasts gets a record before its end, too. */
 #define LASTING_USEC (10 * USEC_PER_SEC)
-/* With more connections than this, each moves less at a time, which bounds the memory that slow readers hold. */
-#define CROWD 64
-#define CROWDED_CHUNK (32 * KIB)
-
-typedef enum State {
-    STATE_OPENING,
-    STATE_DIALING,
-    STATE_RELAYING,
-    STATE_REFUSING, /* until the protocol shows */
-    STATE_LINGERING,
-    STATE_OVER,
-} State;
-
-struct Connection {
-    TAILQ_ENTRY(Connection) link;
-    Gate *gate;
-    State state;
-    Peer task, server;
-    Inspector inspector;
-    Dial *dial;
-    sd_event_source *timer;
-
-    Verdict verdict; /* on the target */
-    Address address;
-    uint64_t started;
-    bool is_open;    /* it counts against OpenConnectionsMax= */
-    bool is_blocked; /* and that has been reported */
-    bool is_refusing;
-    bool may_intercept; /* nothing has been taken from either side yet */
-    char *excuse;
-};
-
 static void advance(void *userdata);
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata);
 
@@ -79,7 +44,7 @@ static uint64_t patience(uint16_t port) {
     }
 }
 
-static void enter(Connection *connection, State state, uint64_t timeout) {
+void connection_enter(Connection *connection, State state, uint64_t timeout) {
     int r = timer_set(connection->gate->event, &connection->timer, timeout, on_timer, connection);
 
     connection->state = r < 0 ? STATE_OVER : state;
@@ -132,7 +97,7 @@ static void connection_free(Connection *connection, bool is_orderly) {
     }
 }
 
-static void start_refusing(Connection *connection, const char *failure) {
+void connection_start_refusing(Connection *connection, const char *failure) {
     hang_up(connection, false, failure);
     if (!connection->excuse || connection->gate->refusing == REFUSING_MAX) {
         connection->state = STATE_OVER;
@@ -143,10 +108,10 @@ static void start_refusing(Connection *connection, const char *failure) {
 
     /* A client that was going to speak first has had some of its time already. */
     uint64_t wait = patience(connection->inspector.check.target.port);
-    enter(connection, STATE_REFUSING, wait - MIN(wait, now_usec(CLOCK_MONOTONIC) - connection->started));
+    connection_enter(connection, STATE_REFUSING, wait - MIN(wait, now_usec(CLOCK_MONOTONIC) - connection->started));
 }
 
-static void report_blocked(Connection *connection, const Verdict *verdict, bool may_alarm) {
+void connection_report_blocked(Connection *connection, const Verdict *verdict, bool may_alarm) {
     Attempt attempt = describe(connection, verdict);
     Gate *gate = connection->gate;
 
@@ -157,11 +122,11 @@ static void report_blocked(Connection *connection, const Verdict *verdict, bool 
 }
 
 static void block(Connection *connection, Verdict verdict, bool may_alarm) {
-    report_blocked(connection, &verdict, may_alarm);
-    start_refusing(connection, NULL);
+    connection_report_blocked(connection, &verdict, may_alarm);
+    connection_start_refusing(connection, NULL);
 }
 
-static void block_at_limit(Connection *connection, Limit limit) {
+void connection_block_at_limit(Connection *connection, Limit limit) {
     Gate *gate = connection->gate;
 
     /* Too many at once is a matter of pace, not of where data goes. */
@@ -172,7 +137,7 @@ static void fail(Connection *connection, const char *failure) {
     if (!connection->is_blocked && asprintf(&connection->excuse, "cannot reach %s: %s",
                                             target_format(&connection->inspector.check.target).text, failure) < 0)
         connection->excuse = NULL;
-    start_refusing(connection, failure);
+    connection_start_refusing(connection, failure);
 }
 
 static void on_dialed(const DialResult *result, void *userdata) {
@@ -191,12 +156,12 @@ static void on_dialed(const DialResult *result, void *userdata) {
     else if ((r = peer_open(&connection->server, connection->gate->event, result->fd, advance, connection)) < 0)
         fail(connection, strerror(-r));
     else
-        enter(connection, STATE_RELAYING, LASTING_USEC);
+        connection_enter(connection, STATE_RELAYING, LASTING_USEC);
     connection->dial = dial_free(connection->dial);
     advance(connection);
 }
 
-static void start_dialing(Connection *connection) {
+void connection_start_dialing(Connection *connection) {
     Gate *gate = connection->gate;
 
     connection->state = STATE_DIALING;
@@ -204,123 +169,6 @@ static void start_dialing(Connection *connection) {
                      connection, &connection->dial);
     if (r < 0)
         fail(connection, strerror(-r));
-}
-
-/* Moves one chunk, within the budget. Returns whether there was one. */
-static bool move(Connection *connection, Peer *from, Peer *to, Limit budget) {
-    Inspector *inspector = &connection->inspector;
-    Gate *gate = connection->gate;
-    const char *data;
-    size_t size;
-
-    size_t limit = (size_t) MIN(gate->limits.of[budget] - gate->used[budget],
-                                gate->used[LIMIT_OPEN_CONNECTIONS] > CROWD ? CROWDED_CHUNK : PEER_CHUNK_MAX);
-    if (limit == 0) {
-        if (peer_read(from, 1, &data) == 0)
-            return false;
-        block_at_limit(connection, budget);
-        /* It may be the first byte of a request, which decides the form of the answer. */
-        if (from == &connection->task)
-            inspector_from_task(inspector, data, 1, &to->out);
-        return false;
-    }
-
-    if (inspector->check.finished && to->fd >= 0)
-        size = peer_splice(from, to, limit);
-    else if (from == &connection->task) {
-        size = peer_read(from, MIN(limit, HEAD_MAX), &data);
-        inspector_from_task(inspector, data, size, &to->out);
-    } else {
-        size = peer_read(from, limit, &data);
-        inspector_from_server(inspector, data, size, &from->out);
-        peer_write(to, data, size);
-    }
-    gate->used[budget] += size;
-    return size > 0;
-}
-
-static bool wants_from_task(Connection *connection) {
-    const Inspector *inspector = &connection->inspector;
-
-    if (!verdict_allows(&inspector->check.verdict) || inspector_is_stalled(inspector) ||
-        (connection->may_intercept && !inspector->server_spoke))
-        return false;
-    return connection->server.fd < 0 ? connection->server.out.size < CROWDED_CHUNK : peer_flush(&connection->server);
-}
-
-static void end_if_done(Connection *connection) {
-    Peer *task = &connection->task, *server = &connection->server;
-    const Inspector *inspector = &connection->inspector;
-
-    /* What is held now waits for an answer that will never come. */
-    bool is_stuck = server->ended && (inspector_is_stalled(inspector) || connection->is_blocked);
-    bool sent_all = peer_pass_end(task, server) || is_stuck, received_all = peer_pass_end(server, task);
-
-    if ((sent_all && received_all) || (task->broken && (sent_all || inspector_is_stalled(inspector))) ||
-        (server->broken && received_all))
-        connection->state = STATE_OVER;
-}
-
-/* Returns whether there may be more to do. */
-static bool relay(Connection *connection) {
-    const Inspector *inspector = &connection->inspector;
-    Peer *task = &connection->task, *server = &connection->server;
-    State state = connection->state;
-
-    bool moved = wants_from_task(connection) && move(connection, task, server, LIMIT_BYTES_SENT);
-    if (connection->state == STATE_RELAYING && peer_flush(task))
-        moved |= move(connection, server, task, LIMIT_BYTES_RECEIVED);
-    if (connection->state != state)
-        return true;
-    (void) peer_flush(server);
-
-    if (!verdict_allows(&inspector->check.verdict)) {
-        if (!connection->is_blocked)
-            report_blocked(connection, &inspector->check.verdict, true);
-        /* Requests that came before the bad one get their answers first. */
-        if (!http_awaits_responses(&inspector->http) || task->broken)
-            start_refusing(connection, NULL);
-    }
-
-    if (connection->state == STATE_RELAYING)
-        end_if_done(connection);
-    else if (connection->state <= STATE_DIALING && task->broken)
-        connection->state = STATE_OVER;
-    else if (connection->state == STATE_OPENING &&
-             (task->ended || (inspector->protocol != PROTOCOL_UNKNOWN && server->out.size > inspector->passed) ||
-              server->out.size >= CROWDED_CHUNK))
-        start_dialing(connection);
-    return moved || connection->state != state;
-}
-
-static bool refuse(Connection *connection) {
-    Inspector *inspector = &connection->inspector;
-    AUTO(buffer_done) Buffer discarded = {0};
-    Peer *task = &connection->task;
-    const char *data;
-
-    if (inspector->protocol == PROTOCOL_UNKNOWN) {
-        size_t size = peer_read(task, 4 * KIB, &data);
-        inspector_from_task(inspector, data, size, &discarded);
-        if (task->ended || inspector->server_spoke)
-            connection->state = STATE_OVER;
-        return size > 0;
-    }
-
-    size_t before = task->out.size;
-    inspector_append_excuse(inspector, connection->is_blocked, connection->excuse, &task->out);
-    enter(connection, task->out.size > before ? STATE_LINGERING : STATE_OVER, LINGER_USEC);
-    return true;
-}
-
-static bool linger(Connection *connection) {
-    const char *data;
-
-    peer_shut(&connection->task);
-    size_t size = peer_read(&connection->task, PEER_CHUNK_MAX, &data);
-    if (connection->task.ended && connection->task.shut)
-        connection->state = STATE_OVER;
-    return size > 0;
 }
 
 /* Leaves the task's first bytes in the socket, for whoever is to read them. */
@@ -368,9 +216,9 @@ static void advance(void *userdata) {
     }
 
     for (unsigned round = 0; busy && round < PEER_ROUNDS && connection->state != STATE_OVER; round++)
-        busy = connection->state == STATE_LINGERING  ? linger(connection)
-               : connection->state == STATE_REFUSING ? refuse(connection)
-                                                     : relay(connection);
+        busy = connection->state == STATE_LINGERING  ? connection_linger(connection)
+               : connection->state == STATE_REFUSING ? connection_refuse(connection)
+                                                     : connection_relay(connection);
 
     if (connection->state == STATE_OVER)
         connection_free(connection, connection->task.shut && !connection->task.broken && !connection->server.broken);
@@ -384,13 +232,13 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {
     Connection *connection = userdata;
 
     if (connection->state == STATE_OPENING)
-        start_dialing(connection);
+        connection_start_dialing(connection);
     else if (connection->state == STATE_RELAYING)
         record(connection, "open", NULL);
     else if (connection->state != STATE_DIALING) {
         /* On a busy gate, the timer can come before bytes that arrived in time. */
         connection->task.readable = true;
-        if (connection->state == STATE_LINGERING || !refuse(connection) ||
+        if (connection->state == STATE_LINGERING || !connection_refuse(connection) ||
             connection->inspector.protocol == PROTOCOL_UNKNOWN)
             connection->state = STATE_OVER;
     }
@@ -451,12 +299,12 @@ void connection_start(Gate *gate, int fd, const Target *target, const Verdict *v
     if (!verdict_allows(&connection->verdict))
         block(connection, connection->verdict, verdict->reason != REASON_NOT_APPROVED);
     else if (exhausted != LIMIT_COUNT)
-        block_at_limit(connection, exhausted);
+        connection_block_at_limit(connection, exhausted);
     else {
         connection_count(gate);
         connection->is_open = true;
         connection->may_intercept = inspection == INSPECTION_SECRETS;
-        enter(connection, STATE_OPENING, patience(target->port));
+        connection_enter(connection, STATE_OPENING, patience(target->port));
     }
 
     if (peer_open(&connection->task, gate->event, fd, advance, connection) < 0 || connection->state == STATE_OVER)

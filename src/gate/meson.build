@@ -5,8 +5,9 @@ inspect_dep = declare_dependency(
     dependencies: [policy_dep, http_parser])
 
 gate_needs = [inspect_dep, audit_dep, dependency('threads')]
-gate_core = static_library('gate', 'connection.c', 'dial.c', 'expose.c', 'gate.c', 'main.c', 'nameserver.c',
-                           'packets.c', 'peer.c', 'race.c', 'report.c', 'resolver.c', dependencies: gate_needs)
+gate_core = static_library('gate', 'connection-bytes.c', 'connection.c', 'dial.c', 'expose.c', 'gate.c', 'main.c',
+                           'nameserver.c', 'packets.c', 'peer.c', 'race.c', 'report.c', 'resolver.c',
+                           dependencies: gate_needs)
 
 # inspection.h says why there are two.
 executable('cordon-gate', 'inspection-none.c', link_whole: gate_core, dependencies: gate_needs,

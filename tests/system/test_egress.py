@@ -334,8 +334,9 @@ def test_a_caller_adds_hosts_only_within_the_ceiling(create, profile, internet):
     ("BytesSentMax", 10000, "head -c 20000 /dev/zero | curl -sSf --data-binary @- http://ok.test/"),
     ("BytesReceivedMax", 10000, "curl -sSf -o /dev/null http://ok.test/large"),
 ])
-def test_a_budget_ends_a_tasks_traffic(create, internet, key, value, over):
-    task = create(Allow=["ok.test"], **{key: value})
+@pytest.mark.parametrize("denied", ["no.test", "DELETE http://ok.test/**"], ids=["spliced", "inspected"])
+def test_a_budget_ends_a_tasks_traffic(create, internet, key, value, over, denied):
+    task = create(Allow=["ok.test"], Deny=[denied], **{key: value})
     assert task.sh("curl -sS http://ok.test/hello") == HELLO
     outcome = task.exec("sh", "-c", over)
     assert outcome.status != 0 and key in outcome.details["blocked"][0]
