@@ -228,12 +228,13 @@ static void no_other_entry_into_the_kernel_is_open(void **state) {
 #endif
 }
 
-static void the_keeper_can_neither_run_a_program_nor_open_a_socket(void **state) {
+static void the_keeper_can_neither_run_a_program_nor_connect(void **state) {
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_SPEC, 0);
 
     compile(&draft, keeper_seccomp, "", "");
     assert_answers(&draft, PROBES({"read", ALLOWED}, {"execve", ENOSYS}, {"clone", ENOSYS}, {"ptrace", ENOSYS},
-                                  {"socket", ENOSYS, {AF_INET, SOCK_STREAM}}));
+                                  {"connect", ENOSYS}, {"bind", ENOSYS}, {"socket", ALLOWED, {AF_INET, SOCK_STREAM}},
+                                  {"socket", EAFNOSUPPORT, {AF_UNIX, SOCK_DGRAM}}));
 }
 
 static void a_mistake_in_a_policy_is_an_error_with_its_line(void **state) {
@@ -276,7 +277,7 @@ int main(void) {
         cmocka_unit_test(commands_cannot_touch_init_or_turn_core_dumps_on),
         cmocka_unit_test(a_profile_lifts_what_it_names_and_no_more),
         cmocka_unit_test(no_other_entry_into_the_kernel_is_open),
-        cmocka_unit_test(the_keeper_can_neither_run_a_program_nor_open_a_socket),
+        cmocka_unit_test(the_keeper_can_neither_run_a_program_nor_connect),
         cmocka_unit_test(a_mistake_in_a_policy_is_an_error_with_its_line),
         cmocka_unit_test(a_message_without_a_filter_confines_nobody),
     };
