@@ -43,9 +43,12 @@ static const uint32_t abis[] = {
 };
 
 static int number_of(uint32_t abi, const char *call) {
-    /* For these libseccomp gives the multiplexer. */
-    if (abi == SCMP_ARCH_X86 && (streq(call, "socket") || streq(call, "socketpair") || streq(call, "connect")))
-        return streq(call, "socket") ? 359 : streq(call, "socketpair") ? 360 : 362;
+    /* For these libseccomp gives i386's multiplexer. Their own numbers are consecutive. */
+    static const char *const direct[] = {"socket", "socketpair", "bind", "connect"};
+
+    for (size_t i = 0; abi == SCMP_ARCH_X86 && i < ELEMENTSOF(direct); i++)
+        if (streq(call, direct[i]))
+            return 359 + (int) i;
     return call[0] == '#' ? (int) strtol(call + 1, NULL, 0) : seccomp_syscall_resolve_name_arch(abi, call);
 }
 
