@@ -43,9 +43,12 @@ static const uint32_t abis[] = {
 };
 
 static int number_of(uint32_t abi, const char *call) {
-    /* For these libseccomp gives the multiplexer. */
-    if (abi == SCMP_ARCH_X86 && (streq(call, "socket") || streq(call, "socketpair") || streq(call, "connect")))
-        return streq(call, "socket") ? 359 : streq(call, "socketpair") ? 360 : 362;
+    /* For these libseccomp gives i386's multiplexer. Their own numbers are consecutive. */
+    static const char *const direct[] = {"socket", "socketpair", "bind", "connect"};
+
+    for (size_t i = 0; abi == SCMP_ARCH_X86 && i < ELEMENTSOF(direct); i++)
+        if (streq(call, direct[i]))
+            return 359 + (int) i;
     return call[0] == '#' ? (int) strtol(call + 1, NULL, 0) : seccomp_syscall_resolve_name_arch(abi, call);
 }
 
@@ -228,12 +231,13 @@ static void no_other_entry_into_the_kernel_is_open(void **state) {
 #endif
 }
 
-static void the_keeper_can_neither_run_a_program_nor_open_a_socket(void **state) {
+static void the_keeper_can_neither_run_a_program_nor_connect(void **state) {
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_SPEC, 0);
 
     compile(&draft, keeper_seccomp, "", "");
     assert_answers(&draft, PROBES({"read", ALLOWED}, {"execve", ENOSYS}, {"clone", ENOSYS}, {"ptrace", ENOSYS},
-                                  {"socket", ENOSYS, {AF_INET, SOCK_STREAM}}));
+                                  {"connect", ENOSYS}, {"bind", ENOSYS}, {"socket", ALLOWED, {AF_INET, SOCK_STREAM}},
+                                  {"socket", EAFNOSUPPORT, {AF_UNIX, SOCK_DGRAM}}));
 }
 
 static void a_mistake_in_a_policy_is_an_error_with_its_line(void **state) {
@@ -276,7 +280,7 @@ int main(void) {
         cmocka_unit_test(commands_cannot_touch_init_or_turn_core_dumps_on),
         cmocka_unit_test(a_profile_lifts_what_it_names_and_no_more),
         cmocka_unit_test(no_other_entry_into_the_kernel_is_open),
-        cmocka_unit_test(the_keeper_can_neither_run_a_program_nor_open_a_socket),
+        cmocka_unit_test(the_keeper_can_neither_run_a_program_nor_connect),
         cmocka_unit_test(a_mistake_in_a_policy_is_an_error_with_its_line),
         cmocka_unit_test(a_message_without_a_filter_confines_nobody),
     };
