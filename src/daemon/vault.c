@@ -235,7 +235,6 @@ static int encrypt_value(Change *change) {
         (r = sd_event_add_io(event, &change->output, output, EPOLLIN, on_output, change)) < 0)
         return r;
     (void) sd_event_source_set_io_fd_own(change->output, TAKE_FD(output) >= 0);
-    input = fd_close(input);
     return start_encrypting(change, their_input, their_output);
 }
 
