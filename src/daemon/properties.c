@@ -49,11 +49,11 @@ void properties_add(Properties *properties, const char *name, const char *type, 
     properties->result = r;
 }
 
-void properties_add_program(Properties *properties, const char *name, const char *program, bool privileged) {
+void properties_add_program(Properties *properties, const char *program) {
     char path[sizeof(CORDON_LIBEXEC_DIR) + 64];
 
     snprintf(path, sizeof(path), CORDON_LIBEXEC_DIR "/%s", program);
-    properties_add(properties, name, "a(sasas)", 1, path, 1, program, privileged ? 1 : 0, "privileged");
+    properties_add(properties, "ExecStart", "a(sasb)", 1, path, 1, program, false);
 }
 
 void properties_add_streams(Properties *properties, int input, int output) {

@@ -17,8 +17,8 @@ void properties_done(Properties *properties);
 /* What is added from now on is this unit's. All of a call's units come to exist in one step, or none does. */
 void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit);
 void properties_add(Properties *properties, const char *name, const char *type, ...);
-/* ExecStartEx= or the like, for a program without arguments in cordon's own directory. */
-void properties_add_program(Properties *properties, const char *name, const char *program, bool privileged);
+/* ExecStart=, for a program without arguments in cordon's own directory. */
+void properties_add_program(Properties *properties, const char *program);
 /* Its stdin and stdout, with -1 for none. Its stderr is the journal. */
 void properties_add_streams(Properties *properties, int input, int output);
 /* A limit of setrlimit(), soft and hard. */

@@ -55,6 +55,7 @@ static void add_common(Properties *properties, const Spec *spec, const char *rol
     properties_add(properties, "LogRateLimitBurst", "u", 100000000U);
 }
 
+/* Its programs are in units/10-programs.conf.in. */
 static void add_task(Properties *properties, const Spec *spec, int spec_fd, int startup) {
     Limits limits = limits_from_message(&spec->message);
     uint64_t hold = egress_on_denied(&spec->message) == ON_DENIED_FREEZE ? limits.of[LIMIT_HOLD] : 0;
@@ -64,8 +65,6 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
     properties_add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
     properties_add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
     properties_add(properties, "PrivateNetwork", "b", true);
-    properties_add_program(properties, "ExecStartEx", "cordon-setup", true);
-    properties_add_program(properties, "ExecStopPostEx", "cordon-sweep", true);
     properties_add_streams(properties, spec_fd, startup);
     /* SIGTERM goes to the keeper alone, which answers its callers before it kills the rest. */
     properties_add(properties, "KillMode", "s", "mixed");
@@ -104,8 +103,7 @@ static void add_gate(Properties *properties, const Spec *spec, int socket) {
 
     add_common(properties, spec, "gate of", layout_gate_runtime(spec->id));
     add_companion(properties, spec);
-    properties_add_program(properties, "ExecStartEx",
-                           egress_needs_inspection(&spec->message) ? "cordon-gate-inspect" : "cordon-gate", false);
+    properties_add_program(properties, egress_needs_inspection(&spec->message) ? "cordon-gate-inspect" : "cordon-gate");
     properties_add_streams(properties, socket, -1);
     properties_add(properties, "TimeoutStopUSec", "t", 8 * USEC_PER_SEC);
 
@@ -131,7 +129,7 @@ static int add_minter(Properties *properties, Task *task, size_t index) {
     add_companion(properties, &task->spec);
     if (vault_has(grant->credential))
         add_credential(properties, grant);
-    properties_add_program(properties, "ExecStartEx", "cordon-mint", false);
+    properties_add_program(properties, "cordon-mint");
     properties_add_streams(properties, order_fd, answer);
     /* At shutdown, Revoke= still needs the network. */
     properties_add(properties, "After", "as", 2, "network.target", "nss-lookup.target");

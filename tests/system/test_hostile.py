@@ -26,7 +26,7 @@ def test_the_hosts_shared_pools_are_out_of_reach_unless_a_profile_says(probe, cr
 
 def test_a_timeout_is_answered_though_a_tracer_holds_the_command(shared):
     tracer = shared.spawn("python3", "-uc", TRACE + "print('up'); print(ptrace(0x4206, int(input()), 0, 0)); input()")
-    shared.read_until(tracer, "up")
+    shared.read_until(tracer, "up\n")
     victim = shared.spawn("sh", "-c", "echo $$; exec sleep 777", TimeoutSec=4)
     shared.call("WriteInput", tracer, shared.read_until(victim, "\n"))
     assert shared.read_until(tracer, "\n") == "0\n"
