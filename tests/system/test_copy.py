@@ -182,6 +182,7 @@ def stalled_copy(task, tmp_path):
     os.kill(child, signal.SIGSTOP)
     yield process, child
     if process.poll() is None:
+        process.terminate()
         os.kill(child, signal.SIGCONT)
         process.wait(PATIENCE)
 

@@ -133,9 +133,10 @@ def test_options_after_the_command_are_the_commands(task):
     assert result.stdout == "/tmp 1 --help\n"
 
 
-def test_a_gibibyte_passes_each_way_unchanged_in_bounded_memory(task, tmp_path):
+@pytest.mark.parametrize("mebibytes", [128, pytest.param(1024, marks=pytest.mark.slow)])
+def test_a_large_stream_passes_each_way_unchanged_in_bounded_memory(task, tmp_path, mebibytes):
     (tmp_path / "block").write_bytes(os.urandom(4 << 20))
-    source = f"cat {f'{tmp_path}/block ' * 256}"
+    source = f"cat {f'{tmp_path}/block ' * (mebibytes // 4)}"
     measure = ("import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]);"
                "print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)")
     result = host("bash", "-c", f'{source} | python3 -c "$0" cordonctl exec {task.id} -- cat | cmp - <({source})',
