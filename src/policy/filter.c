@@ -25,7 +25,8 @@ typedef struct Named {
 /* clang-format on */
 
 static const Named errnos[] = {
-    {"none", 0}, NAMED(EPERM), NAMED(ENOSYS), NAMED(ENOMEM), NAMED(EAFNOSUPPORT), NAMED(EPROTONOSUPPORT), {0},
+    {"none", 0},   NAMED(EPERM),        NAMED(ENOSYS),          NAMED(ENOMEM),
+    NAMED(EINVAL), NAMED(EAFNOSUPPORT), NAMED(EPROTONOSUPPORT), {0},
 };
 
 /* Those that could be of use to a process without capabilities. */

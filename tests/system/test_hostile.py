@@ -16,7 +16,7 @@ def test_the_hosts_shared_pools_are_out_of_reach_unless_a_profile_says(probe, cr
     pool.write_text("2")
     try:
         probes = ("aio", "huge-map", "huge-file", "i386-old-map")
-        assert create().exec("probe", *probes).stdout.split()[1::2] == ["ENOSYS", "ENOMEM", "ENOMEM", "ENOMEM"]
+        assert create().exec("probe", *probes).stdout.split()[1::2] == ["ENOSYS", "ENOMEM", "EINVAL", "ENOMEM"]
         widened = create(profile("[Task]\nSystemCallAllow=@aio @huge-pages\n"))
         # The last is given no arguments to read.
         assert widened.exec("probe", *probes).stdout.split()[1::2] == ["ok", "ok", "ok", "EFAULT"]
