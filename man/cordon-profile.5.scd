@@ -50,7 +50,8 @@ empties a list.
 *TasksMax=*_count_
 	Processes and threads, 256 by default. At the limit a fork fails, and if the
 	task is still more than half full a moment later, the command that has the most
-	is killed, with all that it started.
+	is killed, with all that it started. One with under a quarter of the limit is killed
+	only if forks go on failing for a second.
 
 *LimitNOFILE=*_count_
 	Open descriptors in each process: 4096 by default, from 16 to 524288.

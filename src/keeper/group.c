@@ -83,5 +83,5 @@ uint64_t group_thread_count(const Keeper *keeper, const Group *group) {
 
 uint64_t group_bytes_written(const Keeper *keeper, const Group *group) {
     return cgroup_io_bytes(KEEPER_FD_CGROUP, group->cgroup, keeper->ledger.scratch_device, "wbytes") +
-           group_counter(group, "memory.stat", "file_dirty") + group_counter(group, "memory.stat", "file_writeback");
+           group_counter(group, "memory.stat", "file_dirty");
 }

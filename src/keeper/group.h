@@ -22,5 +22,5 @@ bool group_is_empty(const Group *group);
 /* See cgroup_counter(). */
 uint64_t group_counter(const Group *group, const char *file, const char *key);
 uint64_t group_thread_count(const Keeper *keeper, const Group *group);
-/* To scratch, including what is not yet written back. */
+/* To scratch, including what is dirty. Pages under writeback may or may not be in the count yet. */
 uint64_t group_bytes_written(const Keeper *keeper, const Group *group);

@@ -21,7 +21,8 @@ typedef struct Group Group;
 typedef struct Watch {
     sd_event_source *timer;
     uint64_t oom_kills, refused_forks;
-    uint64_t disk_used_before; /* at the last look */
+    unsigned refusing_looks;   /* in a row, at which more forks had been refused */
+    uint64_t disk_used_before; /* at the last look that found room */
     uint64_t disk_full_since;  /* 0 while there is room */
     uint64_t disk_filler;      /* a handle, or 0 */
 } Watch;

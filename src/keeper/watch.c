@@ -9,12 +9,15 @@
 
 /* A full disk raises no event, so we poll, and the other two come along. */
 #define INTERVAL_USEC (250 * USEC_PER_MSEC)
+#define REFUSING_LOOKS_MAX 4
 /* With less than this free, the disk is full. */
 #define DISK_SLACK (256 * KIB)
 /* Most programs report ENOSPC and exit, which tells the caller more than a kill does. */
 #define DISK_GRACE_USEC USEC_PER_SEC
 /* A command that has lately written less is not to blame for a full disk. */
 #define DISK_BLAME_MIN (64 * KIB)
+/* The kernel's counters lag, so "lately" covers at least the last of the room. */
+#define DISK_LAST_ROOM (4 * MIB)
 
 /* Kills the group, or only tells its job. */
 static void blame(Keeper *keeper, Group *group, const Breach *breach, bool kill) {
@@ -60,21 +63,29 @@ static void check_memory(Keeper *keeper) {
     }
 }
 
-/* Whoever forked last need not be the hog. As with memory, the largest goes, unless the hog has gone by itself. */
+/* Whoever forked last need not be the hog. As with memory, the largest goes, unless the hog has gone by itself. Its
+ * dead count against the limit until they are reaped, so a small command is blamed only if the refusals go on. */
 static void check_processes(Keeper *keeper, const Job *exited) {
     uint64_t refused = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.events", "max");
     Breach breach = breach_of_limit(keeper, LIMIT_PROCESSES, "processes");
+    Watch *watch = &keeper->watch;
 
-    if (refused == keeper->watch.refused_forks)
+    if (!exited)
+        watch->refusing_looks = refused == watch->refused_forks ? 0 : watch->refusing_looks + 1;
+    if (refused == watch->refused_forks)
         return;
-    keeper->watch.refused_forks = refused;
+    watch->refused_forks = refused;
 
     bool crowded = 2 * cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.current", NULL) > breach.value;
-    Group *group = !crowded && exited ? exited->group : largest_group(keeper, group_thread_count, 1);
+    Group *hog = largest_group(keeper, group_thread_count,
+                               watch->refusing_looks >= REFUSING_LOOKS_MAX ? 1 : MAX(breach.value / 4, 2));
+    Group *group = (!hog || !crowded) && exited ? exited->group : hog;
     const Job *job = group ? job_find(keeper, group->handle) : NULL;
     if (!job || job->breach.key != breach.key)
         breach_record(keeper, &breach, group ? group->handle : 0);
-    blame(keeper, group, &breach, crowded);
+    blame(keeper, group, &breach, crowded && hog);
+    if (crowded && hog)
+        watch->refusing_looks = 0;
 }
 
 static bool is_transferring(const Keeper *keeper) {
@@ -87,7 +98,8 @@ static bool is_transferring(const Keeper *keeper) {
 }
 
 static uint64_t written_lately(const Keeper *keeper, const Group *group) {
-    uint64_t written = group_bytes_written(keeper, group);
+    /* At most now, less at least then. */
+    uint64_t written = group_bytes_written(keeper, group) + group_counter(group, "memory.stat", "file_writeback");
 
     return written - MIN(written, group->written_before);
 }
@@ -96,7 +108,9 @@ static uint64_t written_lately(const Keeper *keeper, const Group *group) {
 static Group *find_filler(Keeper *keeper) {
     uint64_t used = keeper->ledger.scratch_used, growth = used - MIN(used, keeper->watch.disk_used_before);
 
-    return is_transferring(keeper) ? NULL : largest_group(keeper, written_lately, MAX(growth / 4, DISK_BLAME_MIN));
+    return is_transferring(keeper)
+               ? NULL
+               : largest_group(keeper, written_lately, MAX(MIN(growth, DISK_LAST_ROOM) / 4, DISK_BLAME_MIN));
 }
 
 static void remember_writes(Keeper *keeper) {
@@ -123,6 +137,8 @@ static void check_disk(Keeper *keeper, Job *exited) {
         keeper->ledger.scratch_used = used;
         keeper_save(keeper);
     }
+    if (disk.f_bavail * (uint64_t) disk.f_bsize >= DISK_LAST_ROOM && disk.f_ffree > 0)
+        remember_writes(keeper);
     if (disk.f_bavail * (uint64_t) disk.f_bsize >= DISK_SLACK && disk.f_ffree > 0) {
         watch->disk_full_since = watch->disk_filler = 0;
         /* A write that asked for its room first leaves the disk as it was. */
@@ -153,7 +169,6 @@ void watch_check(Keeper *keeper, Job *exited) {
     check_memory(keeper);
     check_processes(keeper, exited);
     check_disk(keeper, exited);
-    remember_writes(keeper);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {

@@ -93,6 +93,12 @@ def test_a_command_that_goes_on_filling_the_disk_is_killed(small, neighbour):
     assert_runs_unhindered(small)
 
 
+def test_what_goes_to_the_disk_is_counted(small):
+    before = small.get("Usage")["io_write_bytes"]
+    small.sh("dd if=/dev/zero of=counted bs=1M count=4 conv=fsync; rm counted")
+    assert small.get("Usage")["io_write_bytes"] - before >= 4 * M, (small.cgroup / "payload/io.stat").read_text()
+
+
 def test_descriptors_are_limited_for_good(small, neighbour):
     for script in "exec 100</dev/null", "ulimit -n 100":
         assert small.exec("bash", "-c", script).status == 1
