@@ -133,9 +133,10 @@ static int serve(const Spec *spec, const Grant *grant, Error *error) {
     return -EIO;
 }
 
+/* It ends with _exit(): LeakSanitizer, which would run at exit(), needs calls that the unit's filter refuses. */
 int main(void) {
-    AUTO(grants_done) Grants grants = {0};
-    AUTO(spec_done) Spec spec = {0};
+    Grants grants = {0};
+    Spec spec = {0};
     Error error = {ERROR_FAILED, "Only cordond starts this program."};
 
     (void) prctl(PR_SET_DUMPABLE, 0);
@@ -144,8 +145,8 @@ int main(void) {
         uint64_t index = message_number(&spec.message, FIELD_OFFSET, UNLIMITED);
 
         if (index < grants.count && grants.items[index].mint && serve(&spec, &grants.items[index], &error) >= 0)
-            return EXIT_SUCCESS;
+            _exit(EXIT_SUCCESS);
     }
     log_warning("%s", error.message);
-    return EXIT_FAILURE;
+    _exit(EXIT_FAILURE);
 }
