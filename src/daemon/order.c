@@ -194,6 +194,6 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
 
     /* Tasks take turns at the processors, or all would crowd onto the first. */
     draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);
-    manager->next_cpu += (profile->limits.of[LIMIT_CPU] + 99) / 100;
+    manager->next_cpu += limits_cpu_count(&profile->limits);
     return task_create(manager, &spec, &order.command, call, error);
 }

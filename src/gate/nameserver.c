@@ -87,7 +87,7 @@ int nameserver_receive(Gate *gate, int fd, void *userdata) {
 }
 
 static void report_other_protocol(const DnsClient *client) {
-    Verdict verdict = verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
+    Verdict verdict = verdict_of_dns_port();
     Gate *gate = client->gate;
     Target target;
 

@@ -98,7 +98,7 @@ static int configure_init(Keeper *keeper) {
 
     draft_copy(&draft, &keeper->spec.message, FIELD_COMMAND_FILTER);
     draft_copy(&draft, &keeper->spec.message, FIELD_FIRST_CPU);
-    draft_number(&draft, FIELD_CPU_COUNT, (keeper->limits.of[LIMIT_CPU] + 99) / 100);
+    draft_number(&draft, FIELD_CPU_COUNT, limits_cpu_count(&keeper->limits));
     draft_number(&draft, FIELD_DESCRIPTORS_MAX, keeper->limits.of[LIMIT_DESCRIPTORS]);
     return link_send(keeper->init, &draft);
 }

@@ -99,7 +99,7 @@ int advice_explain(const Profile *profile, const char *method, const char *desti
     }
 
     if (!verdict_refuses(&verdict) && target.port == DNS_PORT)
-        verdict = verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
+        verdict = verdict_of_dns_port();
 
     Inspection inspection = verdict_refuses(&verdict) ? INSPECTION_NONE : egress_inspection(&egress, &target);
     uint16_t port = default_port(destination);

@@ -14,6 +14,10 @@ Verdict verdict_new(Reason reason, const char *format, ...) {
     return verdict;
 }
 
+Verdict verdict_of_dns_port(void) {
+    return verdict_new(REASON_PROTOCOL, "port 53 carries only DNS queries, which the gate answers");
+}
+
 const char *reason_name(Reason reason) {
     static const char *const names[] = {
 #define X(reason, name) name,

@@ -55,6 +55,8 @@ typedef struct Verdict {
 } Verdict;
 
 Verdict verdict_new(Reason reason, const char *format, ...) PRINTF(2, 3);
+/* On anything but a DNS query to port 53, whatever the rules say. */
+Verdict verdict_of_dns_port(void);
 const char *reason_name(Reason reason);
 
 static inline bool verdict_allows(const Verdict *verdict) {

@@ -58,6 +58,10 @@ Limits limits_default(void) {
     return limits;
 }
 
+uint64_t limits_cpu_count(const Limits *limits) {
+    return (limits->of[LIMIT_CPU] + 99) / 100;
+}
+
 void limits_to_draft(const Limits *limits, Draft *draft) {
     Limits encoded;
 

@@ -49,5 +49,7 @@ Limit limit_by_key(const char *key);
 int limit_parse(Limit limit, const char *text, uint64_t *ret, Error *error);
 
 Limits limits_default(void);
+/* How many processors the CPU limit spans. */
+uint64_t limits_cpu_count(const Limits *limits);
 void limits_to_draft(const Limits *limits, Draft *draft);
 Limits limits_from_message(const Message *message);
