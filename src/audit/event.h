@@ -23,6 +23,10 @@
     X(HTTP, "http", "5a50e46b89744c4e8162fc0b84737647", LOG_INFO) \
     X(SECRET, "secret", "0d3d4840ecd9467ea64d4f909e72b36e", LOG_NOTICE) \
     X(APPROVAL, "approval", "e725a640a1bf44d389568d481873cc91", LOG_NOTICE) \
+    X(EXEC, "exec", "a1de40fa6c8e4fd38a65743a9ba1e3dd", LOG_INFO) \
+    X(EXEC_EXIT, "exec-exit", "2d3df0e697e34fc08d794e6880be4149", LOG_INFO) \
+    X(FILE, "file", "c9d47372532b4446bc3c71ecf7ac22ce", LOG_INFO) \
+    X(SYSCALL, "syscall", "63b0cb6c91644b07a03b6754ad5da338", LOG_WARNING) \
     X(DNS, "dns", "9d02d8cb8d2f4fe59cf17b0a6c19fd53", LOG_INFO) \
     X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO)
 
