@@ -5,6 +5,7 @@ import pytest
 
 from bus import Manager
 from harness import PROFILES, Task, cordonctl, host, leftovers, wait_until
+from outcomes import is_preparing
 
 
 @pytest.fixture
@@ -81,29 +82,5 @@ def probe():
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
     """Nothing is left after each file. This is no fixture, which pytest 7 might end before the file's tasks."""
-    if nextitem is None or nextitem.module is not item.module:
+    if not is_preparing(item) and (nextitem is None or nextitem.module is not item.module or is_preparing(nextitem)):
         wait_until(lambda: not leftovers(), leftovers)
-
-
-OUTCOMES = {}
-
-
-def pytest_addoption(parser):
-    parser.addoption("--outcomes", metavar="FILE", help="write a line for each test: its outcome and its name")
-
-
-def pytest_runtest_logreport(report):
-    """A test has passed only if its set-up and tear-down have, too, and nobody expected it to fail."""
-    if OUTCOMES.get(report.nodeid, "passed") == "passed":
-        OUTCOMES[report.nodeid] = "xfail" if hasattr(report, "wasxfail") else report.outcome
-
-
-def pytest_collectreport(report):
-    if not report.passed:
-        OUTCOMES[report.nodeid] = report.outcome
-
-
-def pytest_sessionfinish(session):
-    if path := session.config.getoption("outcomes"):
-        with open(path, "w") as file:
-            file.writelines(f"{outcome} {name}\n" for name, outcome in OUTCOMES.items())

@@ -9,6 +9,7 @@ import select
 import subprocess
 import termios
 import threading
+import time
 from collections.abc import Iterator
 
 from frames import Kind, Port, write_all
@@ -16,6 +17,7 @@ from frames import Kind, Port, write_all
 JOB = "/root/job"
 SCRIPT = "/usr/local/lib/vm/script"
 STAMP = "/run/vm-agent.stamp"
+POWER_CUT = "/run/cut-power"
 
 
 def feed(port: Port, frames: Iterator[tuple[Kind, bytes]], stdin: int, terminal: bool) -> None:
@@ -67,6 +69,14 @@ def configure_network() -> None:
                        shell=True, check=True)
 
 
+def cut_power(port: Port) -> None:
+    """Resets the machine on the spot: nothing is stopped, and what has not reached the disk is lost."""
+    port.send(Kind.POWER_CUT)
+    time.sleep(0.5)
+    with open("/proc/sysrq-trigger", "w") as trigger:
+        trigger.write("b")
+
+
 def main() -> None:
     port = Port(os.open("/dev/virtio-ports/agent", os.O_RDWR))
     frames = port.frames()
@@ -96,6 +106,8 @@ def main() -> None:
     relay(port, process, outputs)
 
     status = process.wait()
+    if os.path.exists(POWER_CUT):
+        cut_power(port)
     if job["return"]:
         send_changed_files(port)
     port.send(Kind.EXIT, bytes([status if status >= 0 else 128 - status]))

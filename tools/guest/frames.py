@@ -18,6 +18,7 @@ class Kind(enum.IntEnum):
     FILES = 5  # part of a tar archive
     EXIT = 6
     MORE = 7  # the guest has room for more input
+    POWER_CUT = 8  # the guest is about to be reset, and will say hello again
 
 
 def write_all(fd: int, data: bytes) -> None:

@@ -54,12 +54,22 @@ def begin(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitStack
 def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitStack) -> int | None:
     more = threading.Semaphore(4)
     files = cleanup.enter_context(open(options.work / "files.tar", "wb", buffering=0))
+    boots = power_cuts = 0
     signal.alarm(BOOT_SECONDS)
     for kind, data in port.frames():
         if kind == Kind.HELLO:
+            boots += 1
+            if boots > 1 + power_cuts:
+                return None
             signal.alarm(options.timeout)
             begin(port, options, cleanup)
-            threading.Thread(target=feed, args=(port, more), daemon=True).start()
+            if boots == 1:
+                threading.Thread(target=feed, args=(port, more), daemon=True).start()
+            else:
+                port.send(Kind.STDIN)
+        elif kind == Kind.POWER_CUT:
+            power_cuts += 1
+            signal.alarm(BOOT_SECONDS)
         elif kind == Kind.MORE:
             more.release()
         elif kind == Kind.FILES:
