@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-int caller_authorize(sd_bus_message *call, Caller *ret, Error *error) {
+int caller_authorize(sd_bus_message *call, Role roles, Caller *ret, Error *error) {
     AUTO(sd_bus_creds_unrefp) sd_bus_creds *credentials = NULL;
     uid_t uid = 0;
 
@@ -15,8 +15,16 @@ int caller_authorize(sd_bus_message *call, Caller *ret, Error *error) {
     if (uid != 0)
         return error_set(error, ERROR_ACCESS_DENIED, "only root may use cordon");
 
-    *ret = (Caller){uid, "root"};
+    *ret = (Caller){uid, "root", ROLE_ANY};
     return 0;
+}
+
+bool caller_has(const Caller *caller, Role roles) {
+    return caller->roles & (roles | ROLE_ADMIN);
+}
+
+bool caller_may(const Caller *caller, Role roles, uid_t owner) {
+    return caller_has(caller, caller->uid == owner ? roles : roles & ~(Role) ROLE_RUN);
 }
 
 int caller_refuse(sd_bus_message *call, const Error *error) {

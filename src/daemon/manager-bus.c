@@ -7,14 +7,15 @@
 
 static int get_task(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
     const char *id;
+    Task *task;
 
     int r = sd_bus_message_read(call, "s", &id);
     if (r < 0)
         return error_errno(error, r, "cannot read the ID");
 
-    const Task *task = manager_find(manager, id);
-    if (!task || !task->announced)
-        return error_set(error, ERROR_NO_SUCH_TASK, "there is no task \"%.100s\"", id);
+    r = manager_get_task(manager, caller, ROLE_READ, id, &task, error);
+    if (r < 0)
+        return r;
     (void) sd_bus_reply_method_return(call, "o", task->path.text);
     return 0;
 }
@@ -29,7 +30,7 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     TAILQ_FOREACH (task, &manager->tasks, link) {
         const Message *spec = &task->spec.message;
 
-        if (r >= 0 && task->announced)
+        if (r >= 0 && task->announced && caller_may(caller, ROLE_READ, manager_owner_of(task)))
             r = sd_bus_message_append(reply, "(ssssso)", task->spec.id, message_text(spec, FIELD_NAME) ?: "",
                                       task_state_name(task->ledger.state), message_text(spec, FIELD_OWNER),
                                       message_text(spec, FIELD_PROFILE), task->path.text);
@@ -39,25 +40,27 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     return r < 0 ? error_errno(error, r, "cannot list the tasks") : 0;
 }
 
-/* X(member, signature, argument names, result signature, result names, handler) */
+/* X(member, roles, signature, argument names, result signature, result names, handler) */
 #define MANAGER_METHODS(X) \
-    X("Run", "sasa{sv}", "profile\0argv\0options\0", "issa{sv}", "status\0stdout\0stderr\0details\0", order_place) \
-    X("CreateTask", "sa{sv}", "profile\0options\0", "so", "id\0task\0", order_place) \
-    X("GetTask", "s", "id\0", "o", "task\0", get_task) \
-    X("ListTasks", "", "", "a(ssssso)", "tasks\0", list_tasks) \
-    X("SetSecret", "ss", "name\0value\0", "", "", vault_set) \
-    X("RemoveSecret", "s", "name\0", "", "", vault_remove) \
-    X("ListSecrets", "", "", "a(st)", "secrets\0", vault_list) \
-    X("ListApprovals", "", "", "a(sa{sv})", "requests\0", approval_list) \
-    X("Approve", "sa{sv}", "id\0options\0", "", "", approval_decide) \
-    X("Deny", "sa{sv}", "id\0options\0", "", "", approval_decide)
+    X("Run", ROLE_RUN, "sasa{sv}", "profile\0argv\0options\0", "issa{sv}", "status\0stdout\0stderr\0details\0", \
+      order_place) \
+    X("CreateTask", ROLE_RUN, "sa{sv}", "profile\0options\0", "so", "id\0task\0", order_place) \
+    X("GetTask", ROLE_READ, "s", "id\0", "o", "task\0", get_task) \
+    X("ListTasks", ROLE_READ, "", "", "a(ssssso)", "tasks\0", list_tasks) \
+    X("SetSecret", ROLE_RUN, "ss", "name\0value\0", "", "", vault_set) \
+    X("RemoveSecret", ROLE_RUN, "s", "name\0", "", "", vault_remove) \
+    X("ListSecrets", ROLE_RUN, "", "", "a(st)", "secrets\0", vault_list) \
+    X("ListApprovals", ROLE_ANY, "", "", "a(sa{sv})", "requests\0", approval_list) \
+    X("Approve", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide) \
+    X("Deny", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide)
 
 static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
     static const struct {
         const char *member;
+        Role roles;
         int (*handle)(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error);
     } methods[] = {
-#define X(member, signature, names, result_signature, result_names, handler) {member, handler},
+#define X(member, roles, signature, names, result_signature, result_names, handler) {member, roles, handler},
         MANAGER_METHODS(X)
 #undef X
     };
@@ -66,7 +69,8 @@ static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused)
 
     for (size_t i = 0; i < ELEMENTSOF(methods); i++)
         if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
-            (caller_authorize(call, &caller, &error) < 0 || methods[i].handle(userdata, call, &caller, &error) < 0))
+            (caller_authorize(call, methods[i].roles, &caller, &error) < 0 ||
+             methods[i].handle(userdata, call, &caller, &error) < 0))
             return caller_refuse(call, &error);
     return 1;
 }
@@ -79,7 +83,7 @@ static int get_version(sd_bus *bus, const char *path, const char *interface, con
 /* on_method() does the authorising. */
 static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
-#define X(member, signature, names, result_signature, result_names, handler) \
+#define X(member, roles, signature, names, result_signature, result_names, handler) \
     SD_BUS_METHOD_WITH_NAMES(member, signature, names, result_signature, result_names, on_method, \
                              SD_BUS_VTABLE_UNPRIVILEGED),
     MANAGER_METHODS(X)

@@ -23,6 +23,22 @@ Task *manager_find(const Manager *manager, const char *id) {
     return found;
 }
 
+uid_t manager_owner_of(const Task *task) {
+    return (uid_t) message_number(&task->spec.message, FIELD_OWNER_UID, 0);
+}
+
+int manager_get_task(const Manager *manager, const Caller *caller, Role roles, const char *id, Task **ret,
+                     Error *error) {
+    Task *task = manager_find(manager, id);
+
+    if (!task || !task->announced || !caller_may(caller, ROLE_READ, manager_owner_of(task)))
+        return error_set(error, ERROR_NO_SUCH_TASK, "there is no task \"%.100s\"", id);
+    if (!caller_may(caller, roles, manager_owner_of(task)))
+        return error_set(error, ERROR_ACCESS_DENIED, "you may look at task %s, but not use it", task->spec.id);
+    *ret = task;
+    return 0;
+}
+
 void manager_dispatch(Manager *manager) {
     size_t starting = 0;
 

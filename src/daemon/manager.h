@@ -5,6 +5,7 @@
 
 #include <systemd/sd-bus.h>
 
+#include "daemon/caller.h"
 #include "daemon/filter-cache.h"
 
 #define BUS_NAME "io.cordon1"
@@ -37,5 +38,9 @@ void manager_done(Manager *manager);
 
 /* By ID or by name. A name means a live task before one that has ended. */
 Task *manager_find(const Manager *manager, const char *id);
+/* The same for a caller, who needs one of the roles for it. A task that they may not see is not there. */
+int manager_get_task(const Manager *manager, const Caller *caller, Role roles, const char *id, Task **ret,
+                     Error *error);
+uid_t manager_owner_of(const Task *task);
 /* Starts queued tasks while there is room. */
 void manager_dispatch(Manager *manager);

@@ -16,8 +16,8 @@
     { __VA_ARGS__ }
 
 static const Method methods[] = {
-#define X(member, request, signature, names, result_signature, result_names, options, arguments, results) \
-    {member, MESSAGE_##request, result_signature, options, LIST arguments, LIST results},
+#define X(member, roles, request, signature, names, result_signature, result_names, options, arguments, results) \
+    {member, roles, MESSAGE_##request, result_signature, options, LIST arguments, LIST results},
     TASK_METHODS(X)
 #undef X
 };

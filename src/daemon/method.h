@@ -4,41 +4,48 @@
  * request, and how the fields of the answer become its results. cordond reads the headers of those fields, and copies
  * what is in them unread. */
 
+#include "daemon/caller.h"
 #include "daemon/option.h"
 
-/* X(member, request, signature, argument names, result signature, result names, options, (argument fields), (result
- * fields)). An a{sv} has no field: as an argument it is the options, and as a result the details or an entry. */
+/* X(member, roles, request, signature, argument names, result signature, result names, options, (argument fields),
+ * (result fields)). An a{sv} has no field: as an argument it is the options, and as a result the details or an entry.
+ */
 #define TASK_METHODS(X) \
-    X("Exec", EXEC, "asa{sv}", "argv\0options\0", "issa{sv}", "status\0stdout\0stderr\0details\0", \
+    X("Exec", ROLE_RUN, EXEC, "asa{sv}", "argv\0options\0", "issa{sv}", "status\0stdout\0stderr\0details\0", \
       OPTIONS_COMMAND | OPTIONS_OUTPUT, (FIELD_ARGUMENT), (FIELD_STATUS, FIELD_STDOUT, FIELD_STDERR)) \
-    X("Spawn", SPAWN, "asa{sv}", "argv\0options\0", "t", "handle\0", OPTIONS_COMMAND | OPTIONS_SPAWN, \
+    X("Spawn", ROLE_RUN, SPAWN, "asa{sv}", "argv\0options\0", "t", "handle\0", OPTIONS_COMMAND | OPTIONS_SPAWN, \
       (FIELD_ARGUMENT), (FIELD_HANDLE)) \
-    X("Attach", ATTACH, "t", "handle\0", "hhh", "stdin\0stdout\0stderr\0", 0, (FIELD_HANDLE), (0)) \
-    X("ReadOutput", READ_OUTPUT, "ta{sv}", "handle\0options\0", "ssa{sv}", "stdout\0stderr\0details\0", \
+    X("Attach", ROLE_RUN, ATTACH, "t", "handle\0", "hhh", "stdin\0stdout\0stderr\0", 0, (FIELD_HANDLE), (0)) \
+    X("ReadOutput", ROLE_RUN, READ_OUTPUT, "ta{sv}", "handle\0options\0", "ssa{sv}", "stdout\0stderr\0details\0", \
       OPTIONS_OUTPUT | OPTIONS_WAIT, (FIELD_HANDLE), (FIELD_STDOUT, FIELD_STDERR)) \
-    X("WriteInput", WRITE_INPUT, "tsa{sv}", "handle\0data\0options\0", "", "", OPTIONS_INPUT | OPTIONS_CLOSE, \
-      (FIELD_HANDLE, FIELD_DATA), (0)) \
-    X("Signal", SIGNAL, "ti", "handle\0signal\0", "", "", 0, (FIELD_HANDLE, FIELD_SIGNAL), (0)) \
-    X("Resize", RESIZE, "tqq", "handle\0rows\0columns\0", "", "", 0, (FIELD_HANDLE, FIELD_ROWS, FIELD_COLUMNS), (0)) \
-    X("Wait", WAIT, "ta{sv}", "handle\0options\0", "ia{sv}", "status\0details\0", OPTIONS_WAIT, (FIELD_HANDLE), \
-      (FIELD_STATUS)) \
-    X("WriteFile", WRITE_FILE, "ssa{sv}", "path\0data\0options\0", "", "", \
+    X("WriteInput", ROLE_RUN, WRITE_INPUT, "tsa{sv}", "handle\0data\0options\0", "", "", \
+      OPTIONS_INPUT | OPTIONS_CLOSE, (FIELD_HANDLE, FIELD_DATA), (0)) \
+    X("Signal", ROLE_RUN, SIGNAL, "ti", "handle\0signal\0", "", "", 0, (FIELD_HANDLE, FIELD_SIGNAL), (0)) \
+    X("Resize", ROLE_RUN, RESIZE, "tqq", "handle\0rows\0columns\0", "", "", 0, \
+      (FIELD_HANDLE, FIELD_ROWS, FIELD_COLUMNS), (0)) \
+    X("Wait", ROLE_RUN, WAIT, "ta{sv}", "handle\0options\0", "ia{sv}", "status\0details\0", OPTIONS_WAIT, \
+      (FIELD_HANDLE), (FIELD_STATUS)) \
+    X("WriteFile", ROLE_RUN, WRITE_FILE, "ssa{sv}", "path\0data\0options\0", "", "", \
       OPTIONS_INPUT | OPTIONS_WRITE | OPTIONS_OFFSET, (FIELD_PATH, FIELD_DATA), (0)) \
-    X("ReadFile", READ_FILE, "sa{sv}", "path\0options\0", "sa{sv}", "data\0details\0", \
+    X("ReadFile", ROLE_RUN, READ_FILE, "sa{sv}", "path\0options\0", "sa{sv}", "data\0details\0", \
       OPTIONS_OUTPUT | OPTIONS_READ | OPTIONS_OFFSET, (FIELD_PATH), (FIELD_STDOUT)) \
-    X("ListDirectory", LIST_DIRECTORY, "sa{sv}", "path\0options\0", "aa{sv}a{sv}", "entries\0details\0", \
+    X("ListDirectory", ROLE_RUN, LIST_DIRECTORY, "sa{sv}", "path\0options\0", "aa{sv}a{sv}", "entries\0details\0", \
       OPTIONS_OFFSET, (FIELD_PATH), (0)) \
-    X("Stat", STAT, "sa{sv}", "path\0options\0", "a{sv}", "entry\0", OPTIONS_STAT, (FIELD_PATH), (FIELD_ENTRY)) \
-    X("Remove", REMOVE, "sa{sv}", "path\0options\0", "", "", OPTIONS_REMOVE, (FIELD_PATH), (0)) \
-    X("Import", IMPORT, "sa{sv}", "path\0options\0", "t", "handle\0", 0, (FIELD_PATH), (FIELD_HANDLE)) \
-    X("Export", EXPORT, "sa{sv}", "path\0options\0", "t", "handle\0", OPTIONS_EXPORT, (FIELD_PATH), (FIELD_HANDLE)) \
-    X("Expose", EXPOSE, "qa{sv}", "port\0options\0", "s", "address\0", OPTIONS_EXPOSE, (FIELD_PORT), (FIELD_ADDRESS)) \
-    X("Annotate", ANNOTATE, "sa{ss}", "text\0fields\0", "", "", 0, (FIELD_MESSAGE, FIELD_NOTE), (0)) \
-    X("Freeze", FREEZE, "", "", "", "", 0, (0), (0)) \
-    X("Thaw", THAW, "", "", "", "", 0, (0), (0))
+    X("Stat", ROLE_RUN, STAT, "sa{sv}", "path\0options\0", "a{sv}", "entry\0", OPTIONS_STAT, (FIELD_PATH), \
+      (FIELD_ENTRY)) \
+    X("Remove", ROLE_RUN, REMOVE, "sa{sv}", "path\0options\0", "", "", OPTIONS_REMOVE, (FIELD_PATH), (0)) \
+    X("Import", ROLE_RUN, IMPORT, "sa{sv}", "path\0options\0", "t", "handle\0", 0, (FIELD_PATH), (FIELD_HANDLE)) \
+    X("Export", ROLE_RUN, EXPORT, "sa{sv}", "path\0options\0", "t", "handle\0", OPTIONS_EXPORT, (FIELD_PATH), \
+      (FIELD_HANDLE)) \
+    X("Expose", ROLE_RUN, EXPOSE, "qa{sv}", "port\0options\0", "s", "address\0", OPTIONS_EXPOSE, (FIELD_PORT), \
+      (FIELD_ADDRESS)) \
+    X("Annotate", ROLE_RUN, ANNOTATE, "sa{ss}", "text\0fields\0", "", "", 0, (FIELD_MESSAGE, FIELD_NOTE), (0)) \
+    X("Freeze", ROLE_RUN, FREEZE, "", "", "", "", 0, (0), (0)) \
+    X("Thaw", ROLE_RUN, THAW, "", "", "", "", 0, (0), (0))
 
 typedef struct Method {
     const char *member;
+    Role roles;
     MessageType request;
     const char *result_signature;
     OptionGroup options;

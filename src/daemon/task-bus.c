@@ -6,27 +6,50 @@
 #include "policy/limit.h"
 #include "unit/usage.h"
 
-static int forward(Task *task, sd_bus_message *call, Error *error) {
+static int forward(Task *task, sd_bus_message *call, const Caller *caller, Error *error) {
     const Method *method = method_find(sd_bus_message_get_member(call));
-    Caller caller;
-
-    int r = caller_authorize(call, &caller, error);
-    if (r < 0)
-        return r;
-    if (!method)
-        return sd_bus_message_is_method_call(call, NULL, "Stop") ? task_stop(task, call, error)
-                                                                 : approval_request(task, call, &caller, error);
-
     AUTO(draft_done) Draft request = draft_new(method->request, 0);
-    draft_text(&request, FIELD_CALLER, caller.name);
-    r = method_read(method, call, &request, error);
+
+    draft_text(&request, FIELD_CALLER, caller->name);
+    int r = method_read(method, call, &request, error);
     return r < 0 ? r : task_forward(task, method, &request, call, error);
 }
 
+static int stop(Task *task, sd_bus_message *call, const Caller *caller, Error *error) {
+    return task_stop(task, call, error);
+}
+
+/* The methods that cordond has a hand in. X(member, roles, signature, argument names, result signature, result names,
+ * handler) */
+#define DAEMON_METHODS(X) \
+    X("Stop", ROLE_RUN, "", "", "", "", stop) \
+    X("RequestApproval", ROLE_RUN, "sa{sv}", "text\0options\0", "bsa{sv}", "approved\0reason\0details\0", \
+      approval_request)
+
 static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
+    static const struct {
+        const char *member;
+        Role roles;
+        int (*handle)(Task *task, sd_bus_message *call, const Caller *caller, Error *error);
+    } methods[] = {
+#define X(member, roles, ...) {member, roles, forward},
+        TASK_METHODS(X)
+#undef X
+#define X(member, roles, signature, names, result_signature, result_names, handler) {member, roles, handler},
+            DAEMON_METHODS(X)
+#undef X
+    };
+    Task *task = userdata;
+    Caller caller;
     Error error;
 
-    return forward(userdata, call, &error) < 0 ? caller_refuse(call, &error) : 1;
+    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+        if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
+            (caller_authorize(call, methods[i].roles, &caller, &error) < 0 ||
+             manager_get_task(task->manager, &caller, methods[i].roles, task->spec.id, &task, &error) < 0 ||
+             methods[i].handle(task, call, &caller, &error) < 0))
+            return caller_refuse(call, &error);
+    return 1;
 }
 
 static int append_labels(sd_bus_message *reply, const Task *task) {
@@ -92,15 +115,17 @@ static int get_property(sd_bus *bus, const char *path, const char *interface, co
 /* on_method() does the authorising. */
 static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
-#define X(member, request, signature, names, result_signature, result_names, options, arguments, results) \
+#define X(member, roles, request, signature, names, result_signature, result_names, options, arguments, results) \
     SD_BUS_METHOD_WITH_NAMES(member, signature, names, result_signature, result_names, on_method, \
                              SD_BUS_VTABLE_UNPRIVILEGED),
     TASK_METHODS(X)
 #undef X
-        SD_BUS_METHOD("Stop", "", "", on_method, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD_WITH_NAMES("RequestApproval", "sa{sv}", "text\0options\0", "bsa{sv}", "approved\0reason\0details\0",
-                             on_method, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_PROPERTY("Id", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+#define X(member, roles, signature, names, result_signature, result_names, handler) \
+    SD_BUS_METHOD_WITH_NAMES(member, signature, names, result_signature, result_names, on_method, \
+                             SD_BUS_VTABLE_UNPRIVILEGED),
+        DAEMON_METHODS(X)
+#undef X
+            SD_BUS_PROPERTY("Id", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Name", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Owner", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("OwnerUID", "u", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
