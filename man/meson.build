@@ -1,6 +1,7 @@
 scdoc = find_program('scdoc')
 foreach page : [
     'cordon-profile.5',
+    'cordon.conf.5',
     'cordonctl.1',
     'io.cordon1.5',
 ]

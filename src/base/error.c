@@ -28,6 +28,10 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_DISK_FULL] = "io.cordon1.Error.DiskFull",
     [ERROR_NO_SUCH_SECRET] = "io.cordon1.Error.NoSuchSecret",
     [ERROR_NO_SUCH_APPROVAL] = "io.cordon1.Error.NoSuchApproval",
+    [ERROR_BAD_CONFIGURATION] = "io.cordon1.Error.BadConfiguration",
+    [ERROR_QUOTA_EXCEEDED] = "io.cordon1.Error.QuotaExceeded",
+    [ERROR_HOST_DISK_FULL] = "io.cordon1.Error.HostDiskFull",
+    [ERROR_RESTARTING] = "io.cordon1.Error.Restarting",
 };
 
 /* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.

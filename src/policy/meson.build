@@ -3,6 +3,7 @@ libidn2 = dependency('libidn2')
 policy_sources = [
     'address.c',
     'advice.c',
+    'conf-files.c',
     'egress-request.c',
     'egress-spec.c',
     'egress.c',
@@ -17,6 +18,7 @@ policy_sources = [
     'profile.c',
     'rule-input.c',
     'rule.c',
+    'settings.c',
     'url-query.c',
     'url-rule.c',
     'url.c',

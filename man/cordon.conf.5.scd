@@ -1,0 +1,107 @@
+cordon.conf(5)
+
+# NAME
+
+cordon.conf - quotas and other settings of a cordon host
+
+# SYNOPSIS
+
+/etc/cordon/cordon.conf++
+/usr/lib/cordon/cordon.conf++
+/etc/cordon/cordon.conf.d/\*.conf++
+/usr/lib/cordon/cordon.conf.d/\*.conf
+
+# DESCRIPTION
+
+A profile limits one task. These files limit all the tasks of an owner, and of
+the host. None has to exist. Their syntax, sizes, times, order and errors are
+those of *cordon-profile*(5). An empty value takes back what earlier lines of the
+same section set. This is format 1.
+
+Nothing needs reloading. A change holds from the next creation or *cordonctl
+quota*, and ends no task that runs, unless it lowers *MemoryMax=* below what is in
+use. While the files have an error, running tasks go on, new ones are refused with
+*BadConfiguration*, and *cordonctl quota* gives the file and the line.
+
+A task counts from when it is admitted until the last of it is gone. A size of
+memory can also be a percentage of the host's.
+
+# [HOST]
+
+What the kernel enforces for all tasks together is set on their slice, as in
+*systemctl set-property cordon.slice MemoryMax=48G CPUQuota=1400%*. It ships with
+*MemoryMax=90%* and *TasksMax=75%*.
+
+*RunningMax=*_count_, *MemoryCommitMax=*_size_, *ScratchMax=*_size_
+	As for an owner, over all owners. No limit by default.
+
+*DynamicUsersMax=*_count_
+	3800 by default. A task takes two of systemd's 4336 dynamic users, and one more
+	for each minted secret. Lower it if other services take hundreds.
+
+*DiskReserve=*_size_
+	256M by default. Whatever cordon puts on a disk must leave this much free.
+
+*ScratchOvercommit=*_boolean_
+	No by default: all of a task's *ScratchSize=* is reserved when it starts. With
+	yes, scratch takes room as it is written, and tasks start as long as
+	*DiskReserve=* is free. Tasks can then fill the host's disk, so give
+	/var/lib/cordon/scratch a file system of its own. A task whose writes no longer
+	fit is ended, with the result *disk-failed*.
+
+*CapacityWaitMaxSec=*_time_
+	1h by default. The longest that a creation may wait for capacity.
+
+# [OWNER], [GROUP NAME], [USER NAME]
+
+These take the same keys, and each owner has the quota to themselves: a group's is
+not shared. For each key, the owner's *[User]* section counts, which may also give
+a UID; or else the largest value in the sections of their groups; or else
+*[Owner]*. The defaults do not limit root, but what the files say does.
+
+*RunningMax=*_count_
+	Tasks at once; 1000 by default.
+
+*WaitingMax=*_count_
+	Creations that wait for capacity; 128 by default, and 512 at most.
+
+*MemoryMax=*_size_
+	What their tasks really use together, with keepers and gates; 75% by default,
+	and 32M at least. At the limit, the command with the largest process is killed.
+
+*MemoryCommitMax=*_size_
+	The sum of their tasks' own *MemoryMax=*; no limit by default. Keep it below the
+	owner's *MemoryMax=*, and no task is killed for what another uses.
+
+*CPUQuota=*_percent_
+	No limit by default. Owners who compete get equal shares in any case.
+
+*TasksMax=*_count_
+	Processes and threads in all their tasks; 8192 by default, and 16 at least.
+
+*ScratchMax=*_size_
+	The sum of their tasks' *ScratchSize=*, and of what else their tasks hold on the
+	host's disk. No limit by default.
+
+# EXAMPLE
+
+```
+[Host]
+ScratchMax=800G
+
+[Owner]
+RunningMax=20
+MemoryMax=16G
+CPUQuota=400%
+ScratchMax=100G
+
+[Group ci]
+RunningMax=200
+
+[User alice]
+MemoryMax=50%
+```
+
+# SEE ALSO
+
+*cordonctl*(1), *cordon-profile*(5), *io.cordon1*(5), *systemd.resource-control*(5)
