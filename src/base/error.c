@@ -32,6 +32,9 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_QUOTA_EXCEEDED] = "io.cordon1.Error.QuotaExceeded",
     [ERROR_HOST_DISK_FULL] = "io.cordon1.Error.HostDiskFull",
     [ERROR_RESTARTING] = "io.cordon1.Error.Restarting",
+    [ERROR_NO_SUCH_IMAGE] = "io.cordon1.Error.NoSuchImage",
+    [ERROR_BAD_IMAGE] = "io.cordon1.Error.BadImage",
+    [ERROR_IMAGE_IN_USE] = "io.cordon1.Error.ImageInUse",
 };
 
 /* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.

@@ -22,6 +22,7 @@ typedef enum Operation {
 
 #define TASK_USER "task"
 #define TASK_HOME "/home/" TASK_USER
+#define TASK_ROOT_HOME "/root"
 #define TASK_WORKSPACE "/workspace"
 /* If its gate opens TLS: the gate's CA, and the same with the host's. */
 #define TASK_AUTHORITY "/etc/cordon/ca.pem"
@@ -32,5 +33,8 @@ enum {
     INIT_FD_KEEPER = 3,
     INIT_FD_COMMANDS_CGROUP,
     INIT_FD_TRANSFERS_CGROUP,
+    /* With WritableRoot=, read-only: the root as it was at the start, and the overlay's upper directory. */
+    INIT_FD_ROOT_BASE,
+    INIT_FD_ROOT_UPPER,
     INIT_FD_COUNT,
 };

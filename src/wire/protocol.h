@@ -66,6 +66,13 @@ typedef enum MessageType {
     MESSAGE_ASK,
     MESSAGE_WITHDRAW,
     MESSAGE_DECISION,
+
+    /* Of an import: see image/channel.h. An IMAGE is also what the store keeps under an image's name. */
+    MESSAGE_IMAGE,
+    MESSAGE_IMAGE_ENTRY,
+    MESSAGE_IMAGE_FILE,
+    MESSAGE_IMAGE_LAYER,
+    MESSAGE_IMAGE_PROGRESS,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -215,7 +222,19 @@ typedef enum FieldType {
     X(GRANT_REVOKE, TEXTS, NULL) \
     X(GRANT_PLAINTEXT, FLAG, NULL) \
     X(GRANT_IS_CALLERS, FLAG, NULL) \
-    X(GRANT_LIFETIME, NUMBER, NULL)
+    X(GRANT_LIFETIME, NUMBER, NULL) \
+    /* Images. LAYER is a layer's SHA-256, the lowest first; with ON_HOST they lie over the host's /usr. */ \
+    X(LAYER, TEXTS, NULL) \
+    X(ON_HOST, FLAG, NULL) \
+    X(IMAGE_DIGEST, TEXT, NULL) \
+    X(IMAGE_ENVIRONMENT, TEXTS, NULL) \
+    X(IMAGE_DIRECTORY, TEXT, NULL) \
+    X(SOURCE, TEXT, NULL) \
+    X(SOURCE_DIGEST, TEXT, NULL) \
+    X(SOURCE_TAG, TEXT, NULL) \
+    X(AS_LAYER, FLAG, NULL) \
+    X(WRITABLE_ROOT, FLAG, NULL) \
+    X(AS_ROOT, FLAG, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
