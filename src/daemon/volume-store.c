@@ -1,0 +1,105 @@
+#include "daemon/volume-store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/quantity.h"
+
+/* Where a volume is before it exists, and after. tmpfiles clears it at boot. */
+#define LIMBO VOLUMES_DIR "/.limbo"
+
+bool volume_store_has(uid_t owner, const char *name) {
+    return access(volume_path(owner, name, "").text, F_OK) == 0;
+}
+
+static bool describe(const char *entry, StoredVolume *ret) {
+    struct stat disk = {0}, key = {0};
+    char *dot;
+
+    uid_t owner = (uid_t) strtoul(entry, &dot, 10);
+    if (dot == entry || *dot != '.' || name_check("volume name", dot + 1, &(Error){0}) < 0)
+        return false;
+
+    /* One that has lost a file is still listed, so that it can be removed. */
+    (void) stat(volume_path(owner, dot + 1, VOLUME_DISK).text, &disk);
+    (void) stat(volume_path(owner, dot + 1, VOLUME_KEY).text, &key);
+    *ret = (StoredVolume){owner, "", (uint64_t) disk.st_size, (uint64_t) key.st_mtime * USEC_PER_SEC};
+    snprintf(ret->name, sizeof(ret->name), "%s", dot + 1);
+    return true;
+}
+
+int volume_store_list(StoredVolume **ret, Error *error) {
+    struct dirent **entries;
+    int count = 0;
+
+    int total = scandir(VOLUMES_DIR, &entries, NULL, alphasort);
+    if (total < 0)
+        return error_errno(error, errno, "cannot read " VOLUMES_DIR);
+
+    StoredVolume *volumes = calloc((size_t) total + 1, sizeof(StoredVolume));
+    for (int i = 0; i < total; i++) {
+        count += volumes && describe(entries[i]->d_name, &volumes[count]);
+        free(entries[i]);
+    }
+    free(entries);
+    if (!volumes)
+        return error_oom(error);
+    *ret = volumes;
+    return count;
+}
+
+/* The key first: without it, what remains on the disk is noise. */
+static int clear_limbo(void) {
+    static const char *const paths[] = {LIMBO "/" VOLUME_KEY, LIMBO "/" VOLUME_DISK, LIMBO "/" VOLUME_BLANK, LIMBO};
+
+    for (size_t i = 0; i < ELEMENTSOF(paths); i++)
+        if (remove(paths[i]) < 0 && errno != ENOENT)
+            return -errno;
+    return 0;
+}
+
+static int sync_path(const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+static int build(const StoredVolume *volume, const Buffer *key) {
+    int r = clear_limbo();
+    if (r < 0)
+        return r;
+
+    AUTO_CLOSE int disk = mkdir(LIMBO, 0700) < 0 ? -1 : open(LIMBO "/" VOLUME_DISK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (disk < 0 || fallocate(disk, 0, 0, (off_t) volume->size) < 0 || fsync(disk) < 0)
+        return -errno;
+    if ((r = file_create(AT_FDCWD, LIMBO "/" VOLUME_BLANK, 0600, "", 0)) < 0 ||
+        (r = file_create(AT_FDCWD, LIMBO "/" VOLUME_KEY, 0600, buffer_data(key), key->size)) < 0 ||
+        (r = sync_path(LIMBO "/" VOLUME_KEY)) < 0 || (r = sync_path(LIMBO)) < 0)
+        return r;
+    if (renameat2(AT_FDCWD, LIMBO, AT_FDCWD, volume_path(volume->owner, volume->name, "").text, RENAME_NOREPLACE) < 0)
+        return -errno;
+    return sync_path(VOLUMES_DIR);
+}
+
+int volume_store_add(const StoredVolume *volume, const Buffer *key, Error *error) {
+    int r = build(volume, key);
+    if (r >= 0)
+        return 0;
+
+    (void) clear_limbo();
+    return error_errno(error, r, "cannot reserve %s in " VOLUMES_DIR, quantity_format(QUANTITY_SIZE, volume->size).text);
+}
+
+int volume_store_remove(uid_t owner, const char *name, Error *error) {
+    int r = clear_limbo();
+
+    if (r >= 0)
+        r = rename(volume_path(owner, name, "").text, LIMBO) < 0 ? -errno : sync_path(VOLUMES_DIR);
+    if (r >= 0)
+        r = clear_limbo();
+    return r < 0 ? error_errno(error, r, "cannot remove the volume from " VOLUMES_DIR) : 0;
+}
