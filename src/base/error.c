@@ -35,6 +35,8 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_NO_SUCH_IMAGE] = "io.cordon1.Error.NoSuchImage",
     [ERROR_BAD_IMAGE] = "io.cordon1.Error.BadImage",
     [ERROR_IMAGE_IN_USE] = "io.cordon1.Error.ImageInUse",
+    [ERROR_NO_SUCH_VOLUME] = "io.cordon1.Error.NoSuchVolume",
+    [ERROR_VOLUME_IN_USE] = "io.cordon1.Error.VolumeInUse",
 };
 
 /* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.

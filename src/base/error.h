@@ -38,6 +38,8 @@ typedef enum ErrorKind {
     ERROR_NO_SUCH_IMAGE,
     ERROR_BAD_IMAGE,
     ERROR_IMAGE_IN_USE,
+    ERROR_NO_SUCH_VOLUME,
+    ERROR_VOLUME_IN_USE,
     ERROR_KIND_COUNT,
 } ErrorKind;
 

@@ -162,6 +162,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "secret", "NAME:VARIABLE:HOST", send_list, "a stored secret, for one host", "Secret"},
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
+    {OPTIONS_TASK, "volume", "NAME:PATH[:ro]", send_list, "a volume to attach", "Volume"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
     {OPTIONS_TASK, "copy-in", "DIR", store_list, "copy what DIR holds to /workspace", STORE(copy_in), check_path},
     {OPTIONS_TASK, "exclude", "GLOB", store_list, "leave matches out of --copy-in", STORE(excludes), check_path},
@@ -190,6 +191,9 @@ static const Option options[] = {
     {OPTIONS_APPROVALS, "watch", NULL, store_flag, "wait for requests, and ask about each", STORE(follow)},
     {OPTIONS_APPROVE, "for-task", NULL, send_flag, "also the task's later requests under this rule", "ForTask"},
     {OPTIONS_DENY, "reason", "TEXT", send_text, "what the task is told", "Reason"},
+
+    {OPTIONS_VOLUME_CREATE, "size", "SIZE", send_text, "its size, by default 1G", "Size"},
+    {OPTIONS_VOLUME_REMOVE, "owner", "USER", store_text, "whose it is, for an administrator", STORE(owner), check_path},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},

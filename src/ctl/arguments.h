@@ -20,6 +20,8 @@ typedef enum OptionGroup {
     OPTIONS_APPROVALS = 1 << 9,
     OPTIONS_APPROVE = 1 << 10,
     OPTIONS_DENY = 1 << 11,
+    OPTIONS_VOLUME_CREATE = 1 << 12,
+    OPTIONS_VOLUME_REMOVE = 1 << 13,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */

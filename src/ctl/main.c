@@ -52,6 +52,9 @@ static const Verb verbs[] = {
     {"approvals", "", 0, 0, OPTIONS_APPROVALS | OPTIONS_JSON, verb_approvals, "Show the requests that wait for a person"},
     {"approve", "REQUEST", 1, 1, OPTIONS_APPROVE, verb_approve, "Let a request go ahead"},
     {"deny", "REQUEST", 1, 1, OPTIONS_DENY, verb_deny, "Refuse a request"},
+    {"volume create", "NAME", 1, 1, OPTIONS_VOLUME_CREATE, verb_volume_create, "Make a disk that outlives tasks"},
+    {"volume list", "", 0, 0, OPTIONS_JSON, verb_volume_list, "List the volumes, and the tasks that use them"},
+    {"volume remove", "NAME", 1, 1, OPTIONS_VOLUME_REMOVE, verb_volume_remove, "Destroy a volume and its key"},
     {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks"},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "daemon/order.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
+#include "daemon/volume.h"
 
 static int get_task(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
     const char *id;
@@ -50,6 +51,9 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("SetSecret", ROLE_RUN, "ss", "name\0value\0", "", "", vault_set) \
     X("RemoveSecret", ROLE_RUN, "s", "name\0", "", "", vault_remove) \
     X("ListSecrets", ROLE_RUN, "", "", "a(st)", "secrets\0", vault_list) \
+    X("CreateVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_create) \
+    X("RemoveVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_remove) \
+    X("ListVolumes", ROLE_READ, "", "", "a(suttas)", "volumes\0", volume_list) \
     X("ListApprovals", ROLE_ANY, "", "", "a(sa{sv})", "requests\0", approval_list) \
     X("Approve", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide) \
     X("Deny", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide)

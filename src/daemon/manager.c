@@ -7,6 +7,7 @@
 #include "daemon/task-bus.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
+#include "daemon/volume.h"
 #include "policy/name.h"
 
 Task *manager_find(const Manager *manager, const char *id) {
@@ -93,6 +94,7 @@ int manager_start(Manager *manager, Error *error) {
     TAILQ_INIT(&manager->tasks);
     TAILQ_INIT(&manager->approvals);
     TAILQ_INIT(&manager->changes);
+    TAILQ_INIT(&manager->volume_creations);
     if ((r = sd_event_new(&manager->event)) < 0 ||
         (r = sd_event_add_signal(manager->event, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL)) < 0 ||
         (r = sd_event_add_signal(manager->event, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL)) < 0 ||
@@ -116,6 +118,7 @@ int manager_start(Manager *manager, Error *error) {
 
 void manager_done(Manager *manager) {
     vault_done(manager);
+    volumes_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))
         task_free(TAILQ_FIRST(&manager->tasks));
     filter_cache_done(&manager->filters);

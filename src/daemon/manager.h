@@ -21,6 +21,7 @@
 typedef struct Approval Approval;
 typedef struct Change Change;
 typedef struct Task Task;
+typedef struct VolumeCreation VolumeCreation;
 
 typedef struct Manager {
     sd_event *event;
@@ -28,6 +29,7 @@ typedef struct Manager {
     TAILQ_HEAD(, Task) tasks;         /* oldest first */
     TAILQ_HEAD(, Approval) approvals; /* likewise */
     TAILQ_HEAD(, Change) changes;     /* of secrets */
+    TAILQ_HEAD(, VolumeCreation) volume_creations;
     FilterCache filters;
     uint64_t next_cpu;
 } Manager;

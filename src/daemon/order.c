@@ -5,6 +5,7 @@
 
 #include "base/strv.h"
 #include "daemon/task.h"
+#include "policy/attachment.h"
 #include "policy/egress.h"
 #include "policy/name.h"
 
@@ -87,7 +88,7 @@ static int apply_value(Order *order, const Option *option, const char *value, Er
 
 static bool is_list(const char *name) {
     return streq(name, "Labels") || streq(name, "Environment") || streq(name, "Allow") || streq(name, "Deny") ||
-           streq(name, "Ask") || streq(name, "Secret");
+           streq(name, "Ask") || streq(name, "Secret") || streq(name, "Volume");
 }
 
 static int on_option(const Option *option, void *userdata, Error *error) {
@@ -170,6 +171,7 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     int r;
 
     if ((r = read_order(call, caller, &order, error)) < 0 || (r = check_room(manager, &order, error)) < 0 ||
+        (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
         (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0)
         return r;
 
@@ -186,6 +188,8 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_text(&spec, FIELD_IMAGE, profile->image);
     draft_texts(&spec, FIELD_ENVIRONMENT, profile->environment);
     draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
+    draft_texts(&spec, FIELD_VOLUME, profile->volumes);
+    draft_texts(&spec, FIELD_READ_ONLY_PATH, profile->read_only_paths);
     limits_to_draft(&profile->limits, &spec);
     egress_to_draft(profile, &spec);
     r = grants_to_draft(profile, caller->uid, &spec, error);

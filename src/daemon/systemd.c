@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "daemon/properties.h"
 #include "daemon/vault.h"
+#include "daemon/volume.h"
 #include "policy/egress.h"
 
 /* The limits themselves are on the payload cgroup. The unit's are these higher, for keeper, init and file calls. */
@@ -65,6 +66,7 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
     properties_add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
     properties_add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
     properties_add(properties, "PrivateNetwork", "b", true);
+    volumes_add_credentials(properties, &spec->message);
     properties_add_streams(properties, spec_fd, startup);
     /* SIGTERM goes to the keeper alone, which answers its callers before it kills the rest. */
     properties_add(properties, "KillMode", "s", "mixed");

@@ -9,6 +9,7 @@
 #include "daemon/approval.h"
 #include "daemon/systemd.h"
 #include "daemon/vault.h"
+#include "daemon/volume.h"
 
 /* A keeper that has not obeyed by then is left to systemd. */
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
@@ -325,7 +326,8 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
     if (r < 0)
         return error_errno(error, r, "cannot create the task");
 
-    if ((r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0)
+    if ((r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0 ||
+        (r = volumes_check(task, error)) < 0)
         return r;
 
     set_path(task);

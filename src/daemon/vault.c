@@ -6,13 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/base64.h"
 #include "base/fd.h"
 #include "base/quantity.h"
 #include "base/secret.h"
 #include "base/timer.h"
+#include "daemon/credential.h"
 #include "daemon/gate.h"
-#include "daemon/properties.h"
 #include "daemon/task.h"
 #include "policy/name.h"
 
@@ -21,7 +20,6 @@
 #define SUFFIX ".cred"
 #define SECRETS_MAX 1024
 #define CHANGES_MAX 32
-#define ENCRYPT_PATIENCE_USEC USEC_PER_MINUTE
 #define GATE_PATIENCE_USEC (10 * USEC_PER_SEC)
 
 /* A SetSecret() or RemoveSecret() under way. */
@@ -30,10 +28,9 @@ struct Change {
     sd_bus_message *call;
     Name credential;
     const char *value; /* in the call */
-    Buffer encrypted;
+    Encryption encryption;
     bool stored;
-    sd_bus_slot *systemd_call;
-    sd_event_source *output, *timer;
+    sd_event_source *timer;
     TAILQ_ENTRY(Change) link;
 };
 
@@ -58,11 +55,9 @@ static void change_free(Change *change) {
     if (!change)
         return;
     TAILQ_REMOVE(&change->manager->changes, change, link);
-    sd_event_source_disable_unref(change->output);
+    encryption_done(&change->encryption);
     sd_event_source_disable_unref(change->timer);
-    sd_bus_slot_unref(change->systemd_call);
     sd_bus_message_unref(change->call);
-    buffer_done(&change->encrypted);
     free(change);
 }
 DEFINE_CLEANUP(Change *, change_free)
@@ -95,13 +90,6 @@ static int change_new(Manager *manager, sd_bus_message *call, const Caller *call
     *change = (Change){manager, sd_bus_message_ref(call), credential};
     TAILQ_INSERT_TAIL(&manager->changes, change, link);
     *ret = change;
-    return 0;
-}
-
-static int change_fail(Change *change, Error *error) {
-    error_prefix(error, "cannot store the secret");
-    (void) caller_refuse(change->call, error);
-    change_free(change);
     return 0;
 }
 
@@ -150,15 +138,9 @@ static int sync_directory(void) {
     return directory < 0 || fsync(directory) < 0 ? -errno : 0;
 }
 
-static int store(Change *change, Error *error) {
-    const char *text = buffer_data(&change->encrypted);
-    AUTO(buffer_done) Buffer decoded = {0};
-
-    if (base64_decode(&decoded, text, change->encrypted.size) < 0 || decoded.size <= strlen(change->value))
-        return error_set(error, ERROR_FAILED, "systemd-creds failed; see journalctl -u 'cordon-encrypt-*'");
-
+static int store(Change *change, const Buffer *encrypted, Error *error) {
     AUTO_CLOSE int fd = open(VAULT_DIR "/.new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    int r = fd < 0 ? -errno : fd_write_all(fd, text, change->encrypted.size);
+    int r = fd < 0 ? -errno : fd_write_all(fd, buffer_data(encrypted), encrypted->size);
     if (r >= 0 && fsync(fd) < 0)
         r = -errno;
     if (r >= 0) {
@@ -168,74 +150,16 @@ static int store(Change *change, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot write to " VAULT_DIR) : 0;
 }
 
-/* The pipe ends when systemd forgets the unit. */
-static int on_output(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+static void on_encrypted(const Buffer *encrypted, Error *error, void *userdata) {
     Change *change = userdata;
-    Error error;
 
-    ssize_t n = fd_read_some(fd, &change->encrypted, 64 * KIB);
-    if (n > 0 && change->encrypted.size <= 8 * SECRET_SIZE_MAX)
-        return 0;
-
-    change->output = sd_event_source_disable_unref(change->output);
-    if (store(change, &error) < 0)
-        return change_fail(change, &error);
-    await_gates(change);
-    return 0;
-}
-
-static int on_unit_started(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
-    const sd_bus_error *refusal = sd_bus_message_get_error(reply);
-    Error error;
-
-    if (!refusal)
-        return 0;
-    error_format(&error, ERROR_FAILED, "systemd refused to run systemd-creds: %s", refusal->message ?: refusal->name);
-    return change_fail(userdata, &error);
-}
-
-static int on_encrypt_overdue(sd_event_source *source, uint64_t now, void *userdata) {
-    Error error = {ERROR_FAILED, "systemd-creds did not finish"};
-
-    return change_fail(userdata, &error);
-}
-
-/* libsystemd has no call for this. The value goes through a pipe, so it is in no argument and no property. */
-static int start_encrypting(Change *change, int input, int output) {
-    AUTO(properties_done) Properties unit = {0};
-
-    properties_begin_unit(
-        &unit, change->manager->bus,
-        name_format("cordon-encrypt-%llx.service", (unsigned long long) now_usec(CLOCK_MONOTONIC)).text);
-    properties_add(&unit, "Description", "s", "cordon: encrypt a secret");
-    properties_add(&unit, "CollectMode", "s", "inactive-or-failed");
-    /* Not the TPM: that would cost every task's start its time, and lose the secrets with a firmware change. */
-    properties_add(&unit, "ExecStart", "a(sasb)", 1, "systemd-creds", 6, "systemd-creds", "encrypt", "--with-key=host",
-                   name_format("--name=%s", change->credential.text).text, "-", "-", false);
-    properties_add_streams(&unit, input, output);
-    properties_add(&unit, "RuntimeMaxUSec", "t", ENCRYPT_PATIENCE_USEC);
-    properties_add(&unit, "MemorySwapMax", "t", UINT64_C(0));
-    properties_add_rlimit(&unit, "LimitCORE", 1);
-    return properties_send(&unit, on_unit_started, change, &change->systemd_call);
-}
-
-static int encrypt_value(Change *change) {
-    sd_event *event = change->manager->event;
-    int pair[2], r;
-
-    if (pipe2(pair, O_CLOEXEC | O_NONBLOCK) < 0)
-        return -errno;
-    AUTO_CLOSE int their_input = pair[0], input = pair[1];
-    if (pipe2(pair, O_CLOEXEC) < 0)
-        return -errno;
-    AUTO_CLOSE int output = pair[0], their_output = pair[1];
-
-    if ((r = fd_write_all(input, change->value, strlen(change->value))) < 0 ||
-        (r = timer_set(event, &change->timer, ENCRYPT_PATIENCE_USEC, on_encrypt_overdue, change)) < 0 ||
-        (r = sd_event_add_io(event, &change->output, output, EPOLLIN, on_output, change)) < 0)
-        return r;
-    (void) sd_event_source_set_io_fd_own(change->output, TAKE_FD(output) >= 0);
-    return start_encrypting(change, their_input, their_output);
+    if (encrypted && store(change, encrypted, error) >= 0) {
+        await_gates(change);
+        return;
+    }
+    error_prefix(error, "cannot store the secret");
+    (void) caller_refuse(change->call, error);
+    change_free(change);
 }
 
 /* Counts the caller's secrets, and adds each to the reply if there is one. */
@@ -280,7 +204,9 @@ int vault_set(Manager *manager, sd_bus_message *call, const Caller *caller, Erro
     if (!vault_has(change->credential.text) && visit_secrets(caller, NULL) >= SECRETS_MAX)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "you have %d secrets, which is the limit", SECRETS_MAX);
 
-    r = encrypt_value(change);
+    change->encryption = (Encryption){on_encrypted, change};
+    r = encryption_start(&change->encryption, manager->bus, change->credential.text, change->value,
+                         strlen(change->value));
     if (r < 0)
         return error_errno(error, r, "cannot encrypt the secret");
     change = NULL;

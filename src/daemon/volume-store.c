@@ -91,7 +91,8 @@ int volume_store_add(const StoredVolume *volume, const Buffer *key, Error *error
         return 0;
 
     (void) clear_limbo();
-    return error_errno(error, r, "cannot reserve %s in " VOLUMES_DIR, quantity_format(QUANTITY_SIZE, volume->size).text);
+    return error_errno(error, r, "cannot reserve %s in " VOLUMES_DIR,
+                       quantity_format(QUANTITY_SIZE, volume->size).text);
 }
 
 int volume_store_remove(uid_t owner, const char *name, Error *error) {

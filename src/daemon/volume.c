@@ -26,7 +26,11 @@ struct VolumeCreation {
     TAILQ_ENTRY(VolumeCreation) link;
 };
 
-typedef enum Use { USE_NONE, USE_READ, USE_WRITE } Use;
+typedef enum Use {
+    USE_NONE,
+    USE_READ,
+    USE_WRITE
+} Use;
 
 static Use use_by(const Task *task, uid_t owner, const char *name) {
     Attachment volume;
@@ -183,7 +187,8 @@ int volume_create(Manager *manager, sd_bus_message *call, const Caller *caller, 
     size_t waiting = 0;
     int r;
 
-    if ((r = read_name(call, &volume, error)) < 0 || (r = options_read(call, on_create_option, &volume.size, error)) < 0)
+    if ((r = read_name(call, &volume, error)) < 0 ||
+        (r = options_read(call, on_create_option, &volume.size, error)) < 0)
         return r;
     volume.size -= volume.size % (4 * KIB);
     r = check_room(manager, caller, &volume, error);

@@ -1,7 +1,6 @@
 #include "keeper/keeper.h"
 
 #include <stdio.h>
-#include <sys/sysmacros.h>
 
 #include "base/fd.h"
 #include "base/timer.h"
@@ -141,6 +140,16 @@ static int on_grace_over(sd_event_source *source, uint64_t now, void *userdata) 
     return sd_event_exit(sd_event_source_get_event(source), 0);
 }
 
+/* Unmounting writes out what is dirty, which under a low limit could take hours. */
+static void lift_io_limits(void) {
+    AUTO(buffer_done) Buffer limits = {0};
+
+    (void) file_read(KEEPER_FD_CGROUP, CGROUP_PAYLOAD "/io.max", &limits, 64 * KIB);
+    for (const char *line = buffer_data(&limits); *(line += strspn(line, "\n")); line = strchrnul(line, '\n'))
+        (void) file_printf(KEEPER_FD_CGROUP, CGROUP_PAYLOAD "/io.max", "%.*s rbps=max wbps=max riops=max wiops=max",
+                           (int) strcspn(line, " "), line);
+}
+
 static void close_task(Keeper *keeper) {
     Job *job;
 
@@ -150,9 +159,7 @@ static void close_task(Keeper *keeper) {
     TAILQ_FOREACH (job, &keeper->jobs, link)
         job_kill(job, NULL);
     (void) file_printf(KEEPER_FD_CGROUP, CGROUP_TRANSFERS "/cgroup.kill", "1");
-    /* Unmounting writes out what is dirty, which under a low limit could take hours. */
-    (void) file_printf(KEEPER_FD_CGROUP, CGROUP_PAYLOAD "/io.max", "%u:%u rbps=max wbps=max riops=max wiops=max",
-                       major(keeper->ledger.scratch_device), minor(keeper->ledger.scratch_device));
+    lift_io_limits();
     if (timer_set(keeper->event, &keeper->deadline, keeper->init ? CLOSE_GRACE_USEC : 0, on_grace_over, keeper) < 0)
         (void) sd_event_exit(keeper->event, 0);
     keeper_update(keeper);

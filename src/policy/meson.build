@@ -3,6 +3,7 @@ libidn2 = dependency('libidn2')
 policy_sources = [
     'address.c',
     'advice.c',
+    'attachment.c',
     'conf-files.c',
     'egress-request.c',
     'egress-spec.c',

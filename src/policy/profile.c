@@ -4,6 +4,7 @@
 
 #include "base/conf.h"
 #include "base/strv.h"
+#include "policy/attachment.h"
 #include "policy/filter.h"
 #include "policy/name.h"
 #include "policy/profile-network.h"
@@ -55,6 +56,9 @@ static const Key keys[] = {
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
     {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening, NULL},
     {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family, NULL},
+    {"Task", "Volume", KEY_ITEMS, true, offsetof(Profile, volumes), NULL, attachment_add_volume},
+    {"Task", "AllowVolumes", KEY_FLAG, false, offsetof(Profile, allow_volumes), NULL, NULL},
+    {"Task", "ReadOnlyPaths", KEY_ITEMS, false, offsetof(Profile, read_only_paths), NULL, attachment_add_host_path},
     {"Network", "Allow", KEY_RULES, true, offsetof(Profile, network.allow), NULL, NULL},
     {"Network", "Deny", KEY_RULES, true, offsetof(Profile, network.deny), NULL, NULL},
     {"Network", "Ask", KEY_RULES, true, offsetof(Profile, network.ask), NULL, NULL},
@@ -86,6 +90,7 @@ int profile_new(const char *name, Profile **ret) {
         .isolation = strdup("native"),
         .image = strdup("host"),
         .limits = limits_default(),
+        .allow_volumes = true,
         .network = {.on_denied = strdup("log"),
                     .upstream_proxy = strdup(""),
                     .pypi_index = strdup(""),
@@ -108,6 +113,8 @@ Profile *profile_free(Profile *profile) {
     free(profile->image);
     strv_free(profile->files);
     strv_free(profile->environment);
+    strv_free(profile->volumes);
+    strv_free(profile->read_only_paths);
     strv_free(profile->system_calls);
     strv_free(profile->address_families);
     network_settings_done(&profile->network);
@@ -291,6 +298,10 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         /* One variable an item, and no quoting: a caller's value arrives as it is. */
         if (key->kind == KEY_ENVIRONMENT)
             return environment_assign(&profile->environment, value, error);
+        if (streq(name, "Volume"))
+            return profile->allow_volumes
+                       ? attachment_add_volume(&profile->volumes, value, error)
+                       : error_set(error, ERROR_ABOVE_CEILING, "profile %s has AllowVolumes=no", profile->name);
         if (streq(name, "Allow"))
             return network_allow_option(profile, value, error);
         if (key->kind == KEY_RULES)
@@ -311,10 +322,10 @@ void profile_offer_options(Spelling *spelling) {
             spelling_offer(spelling, limit_info[limit].key);
 }
 
-static void visit_variable(const Key *key, const char *assignment, ProfileVisitor *visitor, void *userdata) {
+static void visit_quoted(const Key *key, const char *item, ProfileVisitor *visitor, void *userdata) {
     AUTO(buffer_done) Buffer quoted = {0};
 
-    conf_append_quoted(&quoted, assignment);
+    conf_append_quoted(&quoted, item);
     visitor(key->section, key->name, buffer_data(&quoted), true, userdata);
 }
 
@@ -333,8 +344,8 @@ static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *vi
         break;
     default:
         STRV_FOREACH (item, *(char **const *) source)
-            if (key->kind == KEY_ENVIRONMENT)
-                visit_variable(key, *item, visitor, userdata);
+            if (key->kind == KEY_ENVIRONMENT || key->kind == KEY_ITEMS)
+                visit_quoted(key, *item, visitor, userdata);
             else
                 visitor(key->section, key->name, *item, true, userdata);
     }

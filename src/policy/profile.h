@@ -26,6 +26,8 @@ typedef struct Profile {
     Limits ceiling; /* 0 where the profile sets none */
     char **environment;
     char **system_calls, **address_families; /* beyond the shipped filter */
+    char **volumes, **read_only_paths;
+    bool allow_volumes;
     bool log_output;
     NetworkSettings network;
     Grants grants;

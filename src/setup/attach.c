@@ -82,7 +82,7 @@ static int attach_volume(const Message *spec, const char *cgroup, const Attachme
     if (map < 0)
         return map;
 
-    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t) map};
+    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned) map};
     AUTO_CLOSE int tree =
         open_tree(AT_FDCWD, name_format("%s/" VOLUME_DATA, stage.text).text, CLONE_TREE | AT_SYMLINK_NOFOLLOW);
     if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &mapped, sizeof(mapped)) < 0)
@@ -144,8 +144,8 @@ int attach_all(const Message *spec, const char *cgroup, User user, Error *error)
             r = attachment_parse_host_path(value.data, &attachment, error)
                     ?: attach_host_path(&attachment, shown++, user, error);
         if (r < 0) {
-            error_prefix(error, "%s%.400s", value.field == FIELD_VOLUME ? "volume " : "ReadOnlyPaths=",
-                         attachment.source);
+            error_prefix(error, "%s%.400s",
+                         value.field == FIELD_VOLUME ? "volume " : "ReadOnlyPaths=", attachment.source);
             return r;
         }
     }

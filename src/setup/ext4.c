@@ -25,10 +25,31 @@ static errcode_t populate(ext2_filsys fs) {
     for (ext2_ino_t inode = 1; inode < EXT2_FIRST_INODE(fs->super); inode++)
         if (inode != EXT2_ROOT_INO)
             ext2fs_inode_alloc_stats2(fs, inode, +1, 0);
-    return ext2fs_set_gdt_csum(fs);
+    return 0;
+}
+
+/* The journal is not cleared either: noise has neither its magic number nor its sequence. */
+static errcode_t make_lasting(ext2_filsys fs, const char *directory, uid_t owner) {
+    blk_t journal = (blk_t) ext2fs_default_journal_size(ext2fs_blocks_count(fs->super));
+    struct ext2_inode inode;
+    ext2_ino_t number;
+    errcode_t code;
+
+    if ((code = ext2fs_mkdir(fs, EXT2_ROOT_INO, 0, "lost+found")) ||
+        (code = ext2fs_mkdir(fs, EXT2_ROOT_INO, 0, directory)) ||
+        (code = ext2fs_lookup(fs, EXT2_ROOT_INO, directory, (int) strlen(directory), NULL, &number)) ||
+        (code = ext2fs_read_inode(fs, number, &inode)))
+        return code;
+    inode.i_uid = inode.i_gid = (uint16_t) owner;
+    return ext2fs_write_inode(fs, number, &inode)
+               ?: ext2fs_add_journal_inode(fs, journal, EXT2_MKJOURNAL_LAZYINIT | EXT2_MKJOURNAL_NO_MNT_CHECK);
 }
 
 int ext4_format(const char *device, uint64_t size, Error *error) {
+    return ext4_format_lasting(device, size, NULL, 0, error);
+}
+
+int ext4_format_lasting(const char *device, uint64_t size, const char *directory, uid_t owner, Error *error) {
     struct ext2_super_block wanted = {
         .s_rev_level = EXT2_DYNAMIC_REV,
         .s_log_block_size = 2,
@@ -49,6 +70,10 @@ int ext4_format(const char *device, uint64_t size, Error *error) {
     errcode_t code = ext2fs_initialize(device, EXT2_FLAG_64BITS, &wanted, unix_io_manager, &fs);
     if (!code)
         code = populate(fs);
+    if (!code && directory)
+        code = make_lasting(fs, directory, owner);
+    if (!code)
+        code = ext2fs_set_gdt_csum(fs);
     if (!code)
         code = ext2fs_close2(fs, EXT2_FLAG_FLUSH_NO_SYNC);
     if (!code)

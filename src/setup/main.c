@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "setup/attach.h"
 #include "setup/cgroups.h"
 #include "setup/gate.h"
 #include "setup/mounts.h"
@@ -78,7 +79,8 @@ static int build(Setup *setup, Error *error) {
     if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 ||
         (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
         (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
-        (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
+        (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 ||
+        (r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
         (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0)

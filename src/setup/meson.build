@@ -1,4 +1,5 @@
 executable('cordon-setup',
+    'attach.c',
     'cgroups.c',
     'cipher.c',
     'etc.c',
@@ -13,6 +14,7 @@ executable('cordon-setup',
     'root.c',
     'scratch.c',
     'trust.c',
+    'volume.c',
     embed.process(policy_dir / 'host-etc.list', policy_dir / 'task.nft'),
     dependencies: [
         unit_dep,

@@ -78,7 +78,11 @@ static int mount_file(Volume *volume, int file, bool read_only, Error *error) {
     return 0;
 }
 
-typedef enum Purpose { TO_READ, TO_WRITE, TO_MEND } Purpose;
+typedef enum Purpose {
+    TO_READ,
+    TO_WRITE,
+    TO_MEND
+} Purpose;
 
 /* For a reader, -EROFS means that it is blank, or that its journal has to be replayed. Mounting it once mends both. */
 static int open_volume(Volume *volume, Purpose purpose, Error *error) {

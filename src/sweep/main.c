@@ -8,35 +8,35 @@
 
 #include "base/quantity.h"
 #include "base/strv.h"
-#include "policy/name.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
 #include "unit/mapping.h"
 
 #define PATIENCE_USEC (10 * USEC_PER_SEC)
 
-static void remove_mapping(const char *id) {
+static void remove_mapping(const char *name) {
     uint64_t deadline = now_usec(CLOCK_MONOTONIC) + PATIENCE_USEC;
-    Name name = layout_mapping(id);
     int r;
 
-    while ((r = mapping_remove(name.text, false)) == -EBUSY && now_usec(CLOCK_MONOTONIC) < deadline)
+    while ((r = mapping_remove(name, false)) == -EBUSY && now_usec(CLOCK_MONOTONIC) < deadline)
         (void) poll(NULL, 0, 5);
     if (r == -EBUSY)
-        r = mapping_remove(name.text, true);
+        r = mapping_remove(name, true);
     if (r < 0 && r != -ENXIO && r != -ENOENT)
-        log_warning("Cannot remove %s: %s", name.text, strerror(-r));
+        log_warning("Cannot remove %s: %s", name, strerror(-r));
 }
 
 /* Another task's sweep may have failed to start. A mapping without a runtime directory has no unit any more. */
-static void remove_orphans(void) {
+static void remove_mappings(const char *own) {
     AUTO(strv_freep) char **names = NULL;
 
     (void) mapping_list(&names);
     STRV_FOREACH (name, names) {
-        const char *id = startswith(*name, MAPPING_PREFIX);
+        Name id = layout_task_of_mapping(*name);
 
-        if (id && task_id_is_valid(id) && access(layout_runtime(id, NULL).text, F_OK) < 0 && errno == ENOENT)
+        if (streq(id.text, own))
+            remove_mapping(*name);
+        else if (id.text[0] && access(layout_runtime(id.text, NULL).text, F_OK) < 0 && errno == ENOENT)
             (void) mapping_remove(*name, true);
     }
 }
@@ -96,8 +96,7 @@ int main(void) {
         lifecycle_record_stop(journal, &spec.message, &ledger);
     }
 
-    remove_mapping(spec.id);
-    remove_orphans();
+    remove_mappings(spec.id);
 
     if (r < 0 || journal_flush(journal, PATIENCE_USEC) > 0) {
         log_warning("Cannot write the stop record of task %s.", spec.id);

@@ -37,6 +37,17 @@ Name layout_mapping(const char *id) {
     return name_format(MAPPING_PREFIX "%s", id);
 }
 
+Name layout_volume_mapping(const char *id, unsigned number) {
+    return name_format(VOLUME_MAPPING_PREFIX "%s-%u", id, number);
+}
+
+Name layout_task_of_mapping(const char *mapping) {
+    const char *rest = startswith(mapping, MAPPING_PREFIX) ?: startswith(mapping, VOLUME_MAPPING_PREFIX) ?: "";
+    Name id = name_format("%.*s", (int) strcspn(rest, "-"), rest);
+
+    return task_id_is_valid(id.text) ? id : (Name){""};
+}
+
 Name layout_cgroup(const Message *spec) {
     return name_format(CGROUP_MOUNT "/cordon.slice/%s/%s", layout_slice(spec).text,
                        layout_unit(message_text(spec, FIELD_TASK)).text);

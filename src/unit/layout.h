@@ -17,6 +17,9 @@ Name layout_gate_unit(const char *id);
 Name layout_mint_unit(const char *id, size_t index);
 Name layout_slice(const Message *spec);
 Name layout_mapping(const char *id);
+Name layout_volume_mapping(const char *id, unsigned number);
+/* The ID of the task that either kind of mapping is of, or "". */
+Name layout_task_of_mapping(const char *mapping);
 /* The unit's cgroup, below CGROUP_MOUNT. */
 Name layout_cgroup(const Message *spec);
 /* A file in the task's runtime directory, or with NULL the directory. */
@@ -33,6 +36,7 @@ int layout_connect(const char *id, const char *file);
 #define MINT_PATIENCE_USEC (30 * USEC_PER_SEC)
 
 #define MAPPING_PREFIX "cordon-scratch-"
+#define VOLUME_MAPPING_PREFIX "cordon-volume-"
 
 #define RUNTIME_CONTROL "control"   /* the keeper's socket */
 #define RUNTIME_GATE "gate"         /* the gate's, if it has secrets or approvals */

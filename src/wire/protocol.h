@@ -234,7 +234,10 @@ typedef enum FieldType {
     X(SOURCE_TAG, TEXT, NULL) \
     X(AS_LAYER, FLAG, NULL) \
     X(WRITABLE_ROOT, FLAG, NULL) \
-    X(AS_ROOT, FLAG, NULL)
+    X(AS_ROOT, FLAG, NULL) \
+    /* Attachments. */ \
+    X(VOLUME, TEXTS, NULL) \
+    X(READ_ONLY_PATH, TEXTS, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
