@@ -27,6 +27,7 @@ typedef enum SettingScope {
     X(MEMORY_COMMIT, OWNER, "MemoryCommitMax", SIZE, UNLIMITED, 0, UNLIMITED) \
     X(CPU, OWNER, "CPUQuota", PERCENT, UNLIMITED, 1, UNLIMITED) \
     X(PROCESSES, OWNER, "TasksMax", COUNT, 8192, 16, UNLIMITED) \
+    X(VOLUME_SPACE, OWNER, "VolumeSpaceMax", SIZE, 50 * GIB, 0, UNLIMITED) \
     X(SCRATCH, OWNER, "ScratchMax", SIZE, UNLIMITED, 0, UNLIMITED)
 
 typedef enum Setting {

@@ -1,6 +1,7 @@
 # fuzz-NAME.c, with what it needs. Its seeds are in corpus/NAME/.
 fuzzers = {
     'arguments': [ctl_dep],
+    'attachment': [policy_dep],
     'base64': [base_dep],
     'conf': [base_dep],
     'dns': [inspect_dep],

@@ -19,6 +19,7 @@ SIGNATURES = {
     "WriteFile": "ssa{sv}", "ReadFile": "sa{sv}", "ListDirectory": "sa{sv}", "Stat": "sa{sv}", "Remove": "sa{sv}",
     "Import": "sa{sv}", "Export": "sa{sv}",
     "Annotate": "sa{ss}", "Freeze": "", "Thaw": "", "Stop": "",
+    "CreateVolume": "sa{sv}", "RemoveVolume": "sa{sv}", "ListVolumes": "",
 }
 
 K, M, G = 1 << 10, 1 << 20, 1 << 30

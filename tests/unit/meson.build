@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 # test-NAME.c, with what it needs.
 unit_tests = {
+    'attachment': [policy_dep],
     'base64': [base_dep],
     'buffer': [base_dep],
     'conf': [base_dep],
