@@ -91,6 +91,19 @@ empties a list.
 	else is expanded. Without it, commands get only PATH, HOME, USER, LOGNAME, LANG
 	and, on a terminal, TERM. The task can read all of it: put no secret here.
 
+*Volume=*
+	_NAME_:_PATH_ words, each with *:ro* after it to read only: up to 8 of the owner's
+	volumes, and where they appear. A relative _PATH_ is under /workspace.
+
+*AllowVolumes=*_yes|no_
+	Whether a caller may add volumes of their own. Yes by default. Not an option.
+
+*ReadOnlyPaths=*
+	Up to 32 directories or files of the host that tasks can read, as far as any user
+	may: _SOURCE_, or _SOURCE_:_PATH_ to show it elsewhere. After a *-* it may be
+	missing. _SOURCE_ must hold no symbolic link. Sockets in it cannot be connected
+	to. Not an option.
+
 *LogOutput=*_yes|no_
 	Also write what commands print to the journal, a record a line, up to 32M for
 	the task. No by default.

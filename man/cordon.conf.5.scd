@@ -83,6 +83,9 @@ a UID; or else the largest value in the sections of their groups; or else
 	The sum of their tasks' *ScratchSize=*, and of what else their tasks hold on the
 	host's disk. No limit by default.
 
+*VolumeSpaceMax=*_size_
+	The sum of the sizes of their volumes; 50G by default.
+
 # EXAMPLE
 
 ```

@@ -100,6 +100,13 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	line break. Nothing shows it again. Setting rotates it for running tasks, and
 	removing revokes it; both return when that has happened.
 
+*volume create* [*--size* _SIZE_] _NAME_++
+*volume list* [*--json*]++
+*volume remove* [*--owner* _USER_] _NAME_
+	Make an encrypted disk that outlives tasks, of 1G by default; list the volumes
+	that you may see, and the tasks that use them; or destroy one that is not in use.
+	*--owner* is for administrators.
+
 *approvals* [*--watch*] [*--json*]
 	Shows what waits for a person. *--watch* shows each request as it comes, and reads
 	an answer: *yes*, *always* (for the rest of that task), *no* with an optional
@@ -147,6 +154,8 @@ options marked \* can be repeated.
 :  puts a placeholder in _VARIABLE_, which becomes the secret on its way to _HOST_
 |  *--isolation* _TIER_, *--image* _NAME_
 :  Isolation and Image
+|  *--volume* _NAME_:_PATH_[*:ro*] \*
+:  attaches one of your volumes, as its one writer or as a reader
 |  *--option* _KEY_=_VALUE_ \*
 :  any task option of *io.cordon1*(5), such as IdleTimeoutSec=1h
 |  *--copy-in* _DIR_ \*

@@ -71,6 +71,20 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 	Each name, and when it was set, in microseconds since the epoch. No call returns a
 	value.
 
+## Volumes
+
+*CreateVolume*(s _name_, a{sv} _options_)
+	Makes a volume for the caller, who can have 256. *Size* is from 16M to 8T, and 1G
+	by default. A task attaches it with the option *Volume*.
+
+*RemoveVolume*(s _name_, a{sv} _options_)
+	Destroys one that no task uses. With *OwnerUID*, an administrator removes another
+	user's.
+
+*ListVolumes*() → a(suttas) _volumes_
+	The name, owner's UID, size, time of creation and tasks of each that the caller
+	may see.
+
 ## Approvals
 
 *ListApprovals*() → a(sa{sv}) _requests_
@@ -378,6 +392,8 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  never given out, or forgotten
 |  *NoSuchSecret*, *NoSuchApproval*
 :  it is not stored; it is not waiting
+|  *NoSuchVolume*, *VolumeInUse*
+:  the caller has none of that name; a task writes to it, or reads what is to be written
 |  *LimitExceeded*
 :  a limit of the task, or a size or count below that one call went past
 |  *Busy*
