@@ -78,7 +78,6 @@ void request_begin(Exchange *exchange, const char *authority);
 /* Call it as soon as the request has ended. */
 void request_check_trailers(Exchange *exchange);
 bool request_wants_body(const Exchange *exchange);
-bool request_is_held(const Exchange *exchange);
 bool request_collect(Exchange *exchange);
 /* Gives up its share of HELD_BODIES_MAX. */
 void request_release(Exchange *exchange);

@@ -187,10 +187,6 @@ bool request_wants_body(const Exchange *exchange) {
     return exchange->request.body.size < FLOW_ROOM || exchange->state == EXCHANGE_COLLECTING;
 }
 
-bool request_is_held(const Exchange *exchange) {
-    return exchange->state == EXCHANGE_COLLECTING || exchange->state == EXCHANGE_ASKING;
-}
-
 bool request_collect(Exchange *exchange) {
     Proxy *proxy = exchange->session->proxy;
     Flow *request = &exchange->request;

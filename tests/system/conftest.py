@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from bus import Manager
 from harness import PROFILES, Task, cordonctl, host, leftovers, wait_until
 from outcomes import is_preparing
+from services import Services, stored
 
 
 @pytest.fixture
@@ -71,6 +73,20 @@ def shared(manager):
     task = manager.create()
     yield task
     task.call("Stop")
+
+
+@pytest.fixture(scope="module")
+def world():
+    """The servers of services.py."""
+    with contextlib.closing(Services()) as services:
+        yield services
+
+
+@pytest.fixture(scope="module")
+def value(world):
+    """Of the stored secret "api"."""
+    with stored(world, "api") as value:
+        yield value
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import pytest
 
 from bus import Manager, refused
 from harness import PATIENCE, cordonctl, host, wait_until
-from services import Services, running, stored
+from services import running
 
 PROFILE = """[Network]
 Allow=api.test
@@ -23,18 +23,6 @@ Variable=TOKEN
 Hosts=api.test
 """
 CURL = "curl -sS -w ' %{http_code}' "
-
-
-@pytest.fixture(scope="module")
-def world():
-    with contextlib.closing(Services()) as services:
-        yield services
-
-
-@pytest.fixture(scope="module")
-def value(world):
-    with stored(world, "api") as value:
-        yield value
 
 
 @pytest.fixture(scope="module")

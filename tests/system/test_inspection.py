@@ -1,6 +1,5 @@
 """Ordinary clients and protocols pass through a gate that opens TLS."""
 
-import contextlib
 import re
 import subprocess
 import zlib
@@ -10,7 +9,7 @@ import pytest
 
 from harness import host
 from internet import NAMESPACE
-from services import BLOCK, CERTIFICATE, ISSUER, KEY, UNTRUSTED, Services, fetch, gate_of, running, stored
+from services import BLOCK, CERTIFICATE, ISSUER, KEY, UNTRUSTED, fetch, gate_of, running, stored
 
 HTTP2, GRPC = 4443, 50051
 PROFILE = f"""[Task]
@@ -26,12 +25,6 @@ Variable=TOKEN
 Hosts=api.test
 """
 BOTH = "https://api.test/ https://ok.test/"
-
-
-@pytest.fixture(scope="module")
-def world():
-    with contextlib.closing(Services()) as services:
-        yield services
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """A task can use a secret, and cannot read it."""
 
 import base64
-import contextlib
 import json
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pytest
 from bus import refused
 from harness import cordonctl, host, records, wait_until
 from internet import GREETER, SERVER
-from services import GIT, Services, fetch, gate_of, new_value, running, stored
+from services import GIT, fetch, gate_of, new_value, running, stored
 
 PROFILE = f"""[Network]
 Allow=api.test api.test:{GREETER} forge.test ok.test
@@ -21,18 +20,6 @@ Hosts=api.test forge.test
 """
 BEARER = {"Authorization": "Bearer $TOKEN"}
 STATUS = "curl -s -o /dev/null -w '%{http_code}' -H \"Authorization: Bearer $TOKEN\" "
-
-
-@pytest.fixture(scope="module")
-def world():
-    with contextlib.closing(Services()) as services:
-        yield services
-
-
-@pytest.fixture(scope="module")
-def value(world):
-    with stored(world, "api") as value:
-        yield value
 
 
 @pytest.fixture(scope="module")
