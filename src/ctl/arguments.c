@@ -163,6 +163,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
     {OPTIONS_TASK, "volume", "NAME:PATH[:ro]", send_list, "a volume to attach", "Volume"},
+    {OPTIONS_TASK, "wait-for-capacity", NULL, send_flag, "wait if a quota or the disk is full", "WaitForCapacity"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
     {OPTIONS_TASK, "copy-in", "DIR", store_list, "copy what DIR holds to /workspace", STORE(copy_in), check_path},
     {OPTIONS_TASK, "exclude", "GLOB", store_list, "leave matches out of --copy-in", STORE(excludes), check_path},

@@ -36,6 +36,7 @@ static const Verb verbs[] = {
     {"thaw", "TASK...|FILTER", 0, MANY, OPTIONS_FILTER, verb_thaw, "Resume frozen tasks"},
     {"list", "[FILTER]", 0, 0, OPTIONS_FILTER | OPTIONS_JSON, verb_list, "List the live tasks"},
     {"status", "TASK", 1, 1, OPTIONS_JSON, verb_status, "Show the state, limits and usage of a task"},
+    {"quota", "", 0, 0, OPTIONS_JSON, verb_quota, "Show the quotas, and how much of them is in use"},
     {"audit", "[TASK]", 0, 1, OPTIONS_AUDIT | OPTIONS_JSON, verb_audit, "Show the audit trail of a task, or of all"},
     {"expose", "TASK PORT", 2, 2, OPTIONS_EXPOSE | OPTIONS_JSON, verb_expose,
      "Reach a port of a task from this host's loopback"},

@@ -9,5 +9,5 @@ ctl_dep = declare_dependency(
     dependencies: ctl_dependencies)
 
 executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-cp.c', 'verb-doctor.c', 'verb-network.c',
-           'verb-profile.c', 'verb-run.c', 'verb-secret.c',
+           'verb-profile.c', 'verb-quota.c', 'verb-run.c', 'verb-secret.c',
            'verb-status.c', 'verb-tasks.c', 'verb-volume.c', dependencies: ctl_dep, install: true)

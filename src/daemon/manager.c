@@ -1,9 +1,9 @@
 #include "daemon/manager.h"
 
 #include <dirent.h>
-#include <signal.h>
 
 #include "daemon/manager-bus.h"
+#include "daemon/restart.h"
 #include "daemon/task-bus.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
@@ -38,16 +38,6 @@ int manager_get_task(const Manager *manager, const Caller *caller, Role roles, c
         return error_set(error, ERROR_ACCESS_DENIED, "you may look at task %s, but not use it", task->spec.id);
     *ret = task;
     return 0;
-}
-
-void manager_dispatch(Manager *manager) {
-    size_t starting = 0;
-
-    TAILQ_FOREACH_SAFE (task, &manager->tasks, link) {
-        if (task->phase == PHASE_QUEUED && starting < STARTING_MAX && task_launch(task) < 0)
-            continue;
-        starting += task->phase == PHASE_STARTING;
-    }
 }
 
 /* systemd removes a runtime directory as the last step of a unit's end. */
@@ -95,10 +85,8 @@ int manager_start(Manager *manager, Error *error) {
     TAILQ_INIT(&manager->approvals);
     TAILQ_INIT(&manager->changes);
     TAILQ_INIT(&manager->volume_creations);
-    if ((r = sd_event_new(&manager->event)) < 0 ||
-        (r = sd_event_add_signal(manager->event, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL)) < 0 ||
-        (r = sd_event_add_signal(manager->event, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL)) < 0 ||
-        (r = sd_event_set_watchdog(manager->event, true)) < 0)
+    if ((r = sd_event_new(&manager->event)) < 0 || (r = restart_watch_signals(manager)) < 0 ||
+        (r = queue_start(manager)) < 0 || (r = sd_event_set_watchdog(manager->event, true)) < 0)
         return error_errno(error, r, "cannot set up the event loop");
 
     if ((r = sd_bus_open_system(&manager->bus)) < 0 ||
@@ -121,6 +109,8 @@ void manager_done(Manager *manager) {
     volumes_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))
         task_free(TAILQ_FIRST(&manager->tasks));
+    queue_done(manager);
+    sd_event_source_disable_unref(manager->drain);
     filter_cache_done(&manager->filters);
     sd_bus_flush_close_unref(manager->bus);
     sd_event_unref(manager->event);

@@ -7,16 +7,13 @@
 
 #include "daemon/caller.h"
 #include "daemon/filter-cache.h"
+#include "daemon/queue.h"
 
 #define BUS_NAME "io.cordon1"
 #define MANAGER_PATH "/io/cordon1"
 #define MANAGER_INTERFACE BUS_NAME ".Manager"
 #define TASK_PATH_PREFIX MANAGER_PATH "/task"
 #define TASK_INTERFACE BUS_NAME ".Task"
-
-/* dbus-daemon allows a connection 128 calls in flight, and PID 1 starts units one by one anyway. */
-#define STARTING_MAX 16
-#define QUEUED_MAX 1024
 
 typedef struct Approval Approval;
 typedef struct Change Change;
@@ -31,7 +28,10 @@ typedef struct Manager {
     TAILQ_HEAD(, Change) changes;     /* of secrets */
     TAILQ_HEAD(, VolumeCreation) volume_creations;
     FilterCache filters;
+    Queue queue;
     uint64_t next_cpu;
+    sd_event_source *drain; /* once it has been told to exit */
+    uint64_t drain_deadline;
 } Manager;
 
 int manager_start(Manager *manager, Error *error);
@@ -44,5 +44,3 @@ Task *manager_find(const Manager *manager, const char *id);
 int manager_get_task(const Manager *manager, const Caller *caller, Role roles, const char *id, Task **ret,
                      Error *error);
 uid_t manager_owner_of(const Task *task);
-/* Starts queued tasks while there is room. */
-void manager_dispatch(Manager *manager);

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/strv.h"
+#include "daemon/restart.h"
 #include "daemon/task.h"
 #include "policy/attachment.h"
 #include "policy/egress.h"
@@ -14,6 +15,8 @@ typedef struct Order {
     Limits maximum;
     char *name, *agent, **labels;
     bool is_run, bound;
+    char *request;
+    uint64_t patience; /* for capacity */
     Draft command;
 } Order;
 
@@ -21,6 +24,7 @@ static void order_done(Order *order) {
     profile_free(order->profile);
     free(order->name);
     free(order->agent);
+    free(order->request);
     strv_free(order->labels);
     draft_done(&order->command);
 }
@@ -65,11 +69,32 @@ static int set_bound(Order *order, const char *value, Error *error) {
     return r;
 }
 
+static int set_request(Order *order, const char *value, Error *error) {
+    if (order->is_run)
+        draft_text(&order->command, FIELD_REQUEST, value);
+    return set_name(&order->request, "request ID", value, error);
+}
+
+static int set_waiting(Order *order, const char *value, Error *error) {
+    uint64_t waits = 0;
+
+    int r = quantity_parse(QUANTITY_BOOLEAN, value, &waits, error);
+    if (waits && order->patience == 0)
+        order->patience = UNLIMITED;
+    return r;
+}
+
+static int set_patience(Order *order, const char *value, Error *error) {
+    return quantity_parse_within(QUANTITY_TIME, value, USEC_PER_MSEC, UNLIMITED, &order->patience, error);
+}
+
 /* The options that are not profile keys. */
 static const struct {
     const char *name;
     int (*set)(Order *order, const char *value, Error *error);
-} own_options[] = {{"Name", set_task_name}, {"Agent", set_agent}, {"Labels", add_label}, {"BindToCaller", set_bound}};
+} own_options[] = {{"Name", set_task_name},          {"Agent", set_agent},       {"Labels", add_label},
+                   {"BindToCaller", set_bound},      {"RequestId", set_request}, {"WaitForCapacity", set_waiting},
+                   {"CapacityWaitSec", set_patience}};
 
 static int apply_value(Order *order, const Option *option, const char *value, Error *error) {
     char percentage[512];
@@ -138,17 +163,11 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
     return method_check_request(&order->command, error);
 }
 
-static int check_room(const Manager *manager, const Order *order, Error *error) {
+static int check_name(const Manager *manager, const Order *order, Error *error) {
     const Task *task = order->name ? manager_find(manager, order->name) : NULL;
-    size_t queued = 0;
 
     if (task && (task_is_live(task) || streq(task->spec.id, order->name)))
         return error_set(error, ERROR_NAME_IN_USE, "the name \"%s\" is in use by task %s", order->name, task->spec.id);
-
-    TAILQ_FOREACH (task, &manager->tasks, link)
-        queued += task->phase == PHASE_QUEUED || task->phase == PHASE_STARTING;
-    if (queued >= QUEUED_MAX)
-        return error_set(error, ERROR_BUSY, "%d tasks are waiting to start, which is the limit", QUEUED_MAX);
     return 0;
 }
 
@@ -170,7 +189,12 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     AUTO(draft_done) Draft spec = draft_new(MESSAGE_SPEC, 0);
     int r;
 
-    if ((r = read_order(call, caller, &order, error)) < 0 || (r = check_room(manager, &order, error)) < 0 ||
+    if ((r = read_order(call, caller, &order, error)) < 0)
+        return r;
+    if (order.request &&
+        (r = restart_rejoin(manager, order.request, order.is_run ? &order.command : NULL, call, caller, error)) != 0)
+        return r;
+    if ((r = check_name(manager, &order, error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
         (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0)
         return r;
@@ -181,7 +205,9 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_number(&spec, FIELD_OWNER_UID, caller->uid);
     draft_text(&spec, FIELD_AGENT, order.agent);
     draft_texts(&spec, FIELD_LABEL, order.labels);
-    draft_text(&spec, FIELD_BOUND_TO, order.bound ? sd_bus_message_get_sender(call) : NULL);
+    draft_text(&spec, FIELD_BOUND_TO, order.bound || order.is_run ? sd_bus_message_get_sender(call) : NULL);
+    draft_text(&spec, FIELD_REQUEST, order.request);
+    draft_number(&spec, FIELD_CAPACITY_WAIT, order.patience);
     draft_number(&spec, FIELD_ONE_SHOT, order.is_run);
     draft_text(&spec, FIELD_PROFILE, profile->name);
     draft_text(&spec, FIELD_ISOLATION, profile->isolation);

@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "config.h"
 
-#define SYSTEMD "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
-
 void properties_done(Properties *properties) {
     properties->message = sd_bus_message_unref(properties->message);
 }
@@ -25,8 +23,9 @@ void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit
 
     if (properties->units == 0) {
         r = sd_bus_message_new_method_call(bus, &properties->message, SYSTEMD, "StartTransientUnit");
+        /* The unit's slice may just have been told to stop. */
         if (r >= 0)
-            r = sd_bus_message_append(properties->message, "ss", unit, "fail");
+            r = sd_bus_message_append(properties->message, "ss", unit, "replace");
     } else if (r >= 0 && (r = end_unit(properties)) >= 0 &&
                (r = sd_bus_message_open_container(properties->message, 'r', "sa(sv)")) >= 0)
         r = sd_bus_message_append(properties->message, "s", unit);

@@ -6,6 +6,8 @@
 
 #include "base/macro.h"
 
+#define SYSTEMD "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+
 typedef struct Properties {
     sd_bus_message *message;
     unsigned units;

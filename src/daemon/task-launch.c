@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/quantity.h"
 #include "base/timer.h"
+#include "daemon/account.h"
 #include "daemon/systemd.h"
 #include "daemon/task.h"
 
@@ -16,7 +17,7 @@ void task_fail(Task *task, const char *cause) {
 
 void task_check_ready(Task *task) {
     if (task->phase == PHASE_STARTING && task->built && !task->keeper && !gate_is_behind(&task->gate) &&
-        task_claim(task) < 0)
+        !task->ticket.account->limiting && task_claim(task) < 0)
         task_fail(task, "its keeper cannot be reached");
 }
 
@@ -24,6 +25,8 @@ void task_check_ready(Task *task) {
 static int on_startup_message(Link *link, const Message *message, void *userdata) {
     Task *task = userdata;
 
+    if (message->type == MESSAGE_ERROR && !task->failure.message[0])
+        task->failure.kind = (ErrorKind) message_number(message, FIELD_ERROR_KIND, ERROR_FAILED);
     if (message->type == MESSAGE_ERROR)
         task_note_failure(task, "%s", message_text(message, FIELD_MESSAGE) ?: "no cause was given");
     if (message->type != MESSAGE_READY || task->built)
@@ -73,9 +76,12 @@ static int launch(Task *task) {
         r = link_send_fds(task->startup, &handover, &to_gate, 1);
     if (r >= 0)
         r = timer_set(manager->event, &task->timer, START_PATIENCE_USEC, on_start_overdue, task);
-    if (r >= 0)
-        r = systemd_start_task(task, theirs, gates, on_unit_started);
     if (r < 0)
+        return r;
+
+    if ((r = account_open_slice(task->ticket.account)) < 0 ||
+        (r = systemd_start_task(task, theirs, gates, on_unit_started)) < 0 ||
+        (r = account_limit_slice(task->ticket.account)) < 0)
         return r;
 
     Draft draft = spec_identity(&task->spec.message);

@@ -63,6 +63,7 @@ void task_free(Task *task) {
     approvals_drop(task, true);
     journal_free(task->journal);
     gate_done(&task->gate);
+    queue_leave(task);
     TAILQ_REMOVE(&task->manager->tasks, task, link);
     sd_bus_message_unref(task->creation);
     sd_bus_slot_unref(task->systemd_call);
@@ -101,7 +102,8 @@ void task_remove(Task *task) {
 
     if (task->creation) {
         error_prefix(&task->failure, "task %s could not start", task->spec.id);
-        task->failure.kind = ERROR_START_FAILED;
+        if (task->failure.kind != ERROR_HOST_DISK_FULL)
+            task->failure.kind = ERROR_START_FAILED;
         (void) caller_refuse(task->creation, &task->failure);
     }
     if (task->announced)
@@ -302,6 +304,7 @@ static int on_creator_gone(sd_bus_track *track, void *userdata) {
     task->abandoned = true;
     if (task->phase == PHASE_CONNECTED)
         send_stop(task, NULL);
+    manager_dispatch(task->manager);
     return 1;
 }
 
@@ -327,7 +330,7 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
         return error_errno(error, r, "cannot create the task");
 
     if ((r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0 ||
-        (r = volumes_check(task, error)) < 0)
+        (r = volumes_check(task, error)) < 0 || (r = queue_enter(task, error)) < 0)
         return r;
 
     set_path(task);
@@ -335,7 +338,6 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
     task->command = *command;
     *command = (Draft){0};
     task = NULL;
-    manager_dispatch(manager);
     return 0;
 }
 
@@ -344,19 +346,22 @@ Task *task_recover(Manager *manager, const char *id) {
     if (!task)
         return NULL;
 
-    /* One that was never claimed ends by itself, now that the cordond that asked for it is gone. */
     AUTO_CLOSE int fd = open(layout_runtime(id, RUNTIME_IDENTITY).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     task->ledger = ledger_read(id);
-    if (fd < 0 || spec_read(fd, &task->spec) < 0 || !streq(task->spec.id, id) || task->ledger.started == 0 ||
-        gate_init(task, &(Error){0}) < 0) {
+    if (fd < 0 || spec_read(fd, &task->spec) < 0 || !streq(task->spec.id, id) || gate_init(task, &(Error){0}) < 0) {
         systemd_stop_task(manager->bus, id);
         return NULL;
     }
 
     set_path(task);
-    task->phase = connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
+    /* Nobody knows of one that was never claimed. It only counts against the quotas until it has gone. */
+    task->phase = task->ledger.started == 0 || connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
     refresh(task);
-    task->announced = true;
+    task->announced = task->ledger.started > 0;
+    if (queue_enter(task, &(Error){0}) < 0) {
+        systemd_stop_task(manager->bus, id);
+        return NULL;
+    }
 
     if (task->phase == PHASE_CONNECTED && gate_connect(task) < 0)
         gate_cut_off(task);

@@ -30,6 +30,7 @@ struct Task {
     Name path;
     Phase phase;
     Ledger ledger;
+    Ticket ticket;
     bool announced; /* callers know of it */
     bool abandoned; /* its creator has left the bus */
 
@@ -51,7 +52,7 @@ struct Task {
 
 /* Queues a task, and takes over both Drafts. `command` is empty unless the call is a Run. */
 int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *call, Error *error);
-/* Finds a task that an earlier cordond started. NULL if it never got to run. */
+/* Finds a task that an earlier cordond started. NULL if it cannot tell whose it is. */
 Task *task_recover(Manager *manager, const char *id);
 void task_free(Task *task);
 

@@ -184,7 +184,8 @@ void keeper_end(Keeper *keeper, TaskResult result) {
     }
 
     bool lingers = first && (result == RESULT_TIMEOUT || result == RESULT_IDLE) && !TAILQ_EMPTY(&keeper->clients) &&
-                   message_text(&keeper->spec.message, FIELD_BOUND_TO);
+                   message_text(&keeper->spec.message, FIELD_BOUND_TO) &&
+                   !message_flag(&keeper->spec.message, FIELD_ONE_SHOT);
     if (!lingers ||
         timer_set(keeper->event, &keeper->deadline, keeper->limits.of[LIMIT_COLLECT], on_collection_over, keeper) < 0)
         close_task(keeper);

@@ -20,6 +20,7 @@ policy_sources = [
     'rule-input.c',
     'rule.c',
     'settings.c',
+    'share.c',
     'url-query.c',
     'url-rule.c',
     'url.c',

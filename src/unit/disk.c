@@ -25,7 +25,7 @@ int disk_spare(const char *directory, uint64_t reserve, uint64_t *ret, Error *er
     return 0;
 }
 
-static int refuse(const char *directory, const char *what, uint64_t size, uint64_t spare, Error *error) {
+int disk_refuse(const char *directory, const char *what, uint64_t size, uint64_t spare, Error *error) {
     return error_set(error, ERROR_HOST_DISK_FULL, "%s%s does not fit in %s, which has %s to spare", what,
                      quantity_format(QUANTITY_SIZE, size).text, directory,
                      quantity_format_rounded(QUANTITY_SIZE, spare).text);
@@ -39,7 +39,7 @@ int disk_check_room(const char *directory, const char *what, uint64_t size, Erro
     if ((r = settings_load(NULL, &settings, error)) < 0 ||
         (r = disk_spare(directory, settings.of[SETTING_DISK_RESERVE], &spare, error)) < 0)
         return r;
-    return spare < size ? refuse(directory, what, size, spare, error) : 0;
+    return spare < size ? disk_refuse(directory, what, size, spare, error) : 0;
 }
 
 int disk_reserve(const char *what, uint64_t size, Error *error) {
@@ -59,7 +59,7 @@ int disk_reserve(const char *what, uint64_t size, Error *error) {
         return r;
     bool sparse = settings.of[SETTING_SCRATCH_OVERCOMMIT];
     if (spare < (sparse ? 1 : size))
-        return refuse(CORDON_SCRATCH_DIR, what, size, spare, error);
+        return disk_refuse(CORDON_SCRATCH_DIR, what, size, spare, error);
 
     if ((sparse ? ftruncate(fd, (off_t) size) : fallocate(fd, 0, 0, (off_t) size)) >= 0)
         return TAKE_FD(fd);

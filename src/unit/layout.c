@@ -29,8 +29,12 @@ Name layout_gate_unit(const char *id) {
     return name_format("cordon-gate-%s.service", id);
 }
 
+Name layout_owner_slice(uint64_t uid) {
+    return name_format("cordon-%" PRIu64 ".slice", uid);
+}
+
 Name layout_slice(const Message *spec) {
-    return name_format("cordon-%" PRIu64 ".slice", message_number(spec, FIELD_OWNER_UID, 0));
+    return layout_owner_slice(message_number(spec, FIELD_OWNER_UID, 0));
 }
 
 Name layout_mapping(const char *id) {
@@ -49,8 +53,7 @@ Name layout_task_of_mapping(const char *mapping) {
 }
 
 Name layout_cgroup(const Message *spec) {
-    return name_format(CGROUP_MOUNT "/cordon.slice/%s/%s", layout_slice(spec).text,
-                       layout_unit(message_text(spec, FIELD_TASK)).text);
+    return name_format(CGROUP_TOP "/%s/%s", layout_slice(spec).text, layout_unit(message_text(spec, FIELD_TASK)).text);
 }
 
 Name layout_runtime(const char *id, const char *file) {

@@ -16,6 +16,7 @@ Name layout_gate_unit(const char *id);
 /* Of the grant with that index. */
 Name layout_mint_unit(const char *id, size_t index);
 Name layout_slice(const Message *spec);
+Name layout_owner_slice(uint64_t uid);
 Name layout_mapping(const char *id);
 Name layout_volume_mapping(const char *id, unsigned number);
 /* The ID of the task that either kind of mapping is of, or "". */
@@ -44,6 +45,7 @@ int layout_connect(const char *id, const char *file);
 #define RUNTIME_LEDGER "ledger"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
+#define CGROUP_TOP CGROUP_MOUNT "/cordon.slice"
 /* Keeper and init, which must outlive whatever hits a limit. */
 #define CGROUP_SUPERVISOR "supervisor"
 /* The limits on memory, CPU and I/O. */

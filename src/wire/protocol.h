@@ -73,6 +73,9 @@ typedef enum MessageType {
     MESSAGE_IMAGE_FILE,
     MESSAGE_IMAGE_LAYER,
     MESSAGE_IMAGE_PROGRESS,
+
+    /* From cordond to the keeper. */
+    MESSAGE_LIST_COMMANDS,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -237,7 +240,12 @@ typedef enum FieldType {
     X(AS_ROOT, FLAG, NULL) \
     /* Attachments. */ \
     X(VOLUME, TEXTS, NULL) \
-    X(READ_ONLY_PATH, TEXTS, NULL)
+    X(READ_ONLY_PATH, TEXTS, NULL) \
+    /* Quotas, and calls that are repeated. */ \
+    X(OWNER_GROUP, TEXTS, NULL) \
+    X(CAPACITY_WAIT, NUMBER, NULL) \
+    X(REQUEST, TEXT, "request_id") \
+    X(COMMAND, TEXT, "command")
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
