@@ -18,6 +18,7 @@
     X(THAW, "thaw", "34f965cf25904ab8b9e383ce98d74de6", LOG_NOTICE) \
     X(NOTE, "note", "640605c2e66f4e2792c7bce1704e3c7d", LOG_INFO) \
     X(OUTPUT, "output", "30c65b14390840dab2f59fc9786e61e4", LOG_INFO) \
+    X(RECORDING, "recording", "f3b7a6c25d0e4c7f9a41d58e62b0c913", LOG_INFO) \
     X(GATE_EXIT, "gate-exit", "64393c906b0f4db0a60e580a0a1528bc", LOG_ERR) \
     X(LOST, "lost", "ec8270a75d6e4449aa7723bb6747fbd3", LOG_ERR) \
     X(HTTP, "http", "5a50e46b89744c4e8162fc0b84737647", LOG_INFO) \

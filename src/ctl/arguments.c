@@ -177,15 +177,26 @@ static const Option options[] = {
     {OPTIONS_RUN | OPTIONS_EXEC, "result-file", "FILE", store_text, "write the outcome and the usage as JSON",
      STORE(result_file), check_path},
 
-    {OPTIONS_FILTER, "agent", "NAME", store_text, "the tasks of this agent", STORE(agent), check_name},
-    {OPTIONS_FILTER, "owner", "USER", store_text, "the tasks of this user, by name or UID", STORE(owner), check_path},
-    {OPTIONS_FILTER, "label", "KEY=VALUE", store_list, "the tasks with this label", STORE(labels), label_check},
+    {OPTIONS_FILTER | OPTIONS_AUDIT, "agent", "NAME", store_text, "the tasks of this agent", STORE(agent), check_name},
+    {OPTIONS_FILTER | OPTIONS_AUDIT, "owner", "USER", store_text, "the tasks of this user, by name or UID",
+     STORE(owner), check_path},
+    {OPTIONS_FILTER | OPTIONS_AUDIT, "label", "KEY=VALUE", store_list, "the tasks with this label", STORE(labels), label_check},
     {OPTIONS_FILTER, "all", NULL, store_flag, "every task", STORE(all)},
 
     {OPTIONS_AUDIT, "follow", NULL, store_flag, "wait for more records", STORE(follow), .alias = "-f"},
     {OPTIONS_AUDIT, "denied", NULL, store_flag, "only what was denied", STORE(denied)},
     {OPTIONS_AUDIT, "since", "TIME", store_text, "only from then on, such as 10min, today or 2025-01-31 14:00",
      STORE(since)},
+    {OPTIONS_AUDIT, "until", "TIME", store_text, "only up to then", STORE(until)},
+    {OPTIONS_AUDIT, "event", "NAME,...", store_list, "only these events, such as exec,file", STORE(events), check_text},
+    {OPTIONS_AUDIT | OPTIONS_REPLAY, "command", "HANDLE", send_list, "only this command of the task", "Handle"},
+    {OPTIONS_AUDIT, "process", "NUMBER", send_list, "only this process of the task", "Process"},
+    {OPTIONS_AUDIT, "host", "NAME", send_list, "only what concerns this host on the network", "Host"},
+    {OPTIONS_REPORT, "html", "FILE", store_text, "write one self-contained page; - is stdout", STORE(html), check_path},
+    {OPTIONS_REPLAY, "raw", NULL, store_flag, "the bytes as they were, escape sequences too", STORE(raw)},
+    {OPTIONS_REPLAY, "speed", "FACTOR", store_text, "keep the timing; 1 is the original pace", STORE(speed)},
+    {OPTIONS_JOURNAL, "directory", "DIR", store_text, "read the journal files there", STORE(directory), check_path},
+    {OPTIONS_TOP, "interval", "TIME", store_text, "between updates, by default 2s", STORE(interval)},
 
     {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
 
@@ -302,6 +313,7 @@ void arguments_done(Arguments *arguments) {
     strv_free(arguments->copy_out);
     strv_free(arguments->excludes);
     strv_free(arguments->labels);
+    strv_free(arguments->events);
 }
 
 void arguments_print_help(OptionGroup groups) {

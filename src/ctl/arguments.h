@@ -22,6 +22,10 @@ typedef enum OptionGroup {
     OPTIONS_DENY = 1 << 11,
     OPTIONS_VOLUME_CREATE = 1 << 12,
     OPTIONS_VOLUME_REMOVE = 1 << 13,
+    OPTIONS_JOURNAL = 1 << 14,
+    OPTIONS_REPORT = 1 << 15,
+    OPTIONS_REPLAY = 1 << 16,
+    OPTIONS_TOP = 1 << 17,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */
@@ -39,8 +43,9 @@ typedef struct Arguments {
     char **labels;
     bool all;
 
-    const char *since;
-    bool follow, denied;
+    const char *since, *until, *directory, *html, *speed, *interval;
+    char **events;
+    bool follow, denied, raw;
 } Arguments;
 
 /* Options and operands may be mixed, up to "--" or to the operand with the index `command_at`, if that is not negative.

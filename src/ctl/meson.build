@@ -1,10 +1,10 @@
-ctl_dependencies = [audit_dep, policy_dep, tree_dep, libsystemd, dependency('jansson', version: '>=2.14'),
+ctl_dependencies = [audit_dep, policy_dep, trail_dep, tree_dep, libsystemd, dependency('jansson', version: '>=2.14'),
                     dependency('libcap'), dependency('threads')]
 
 # Apart from the verbs, for the tests.
 ctl_dep = declare_dependency(
     link_with: static_library('ctl', 'arguments.c', 'client.c', 'command.c', 'extract.c', 'output.c', 'pump.c',
-                              'result.c', 'terminal.c', 'timestamp.c', 'trail.c', 'transfer.c',
+                              'result.c', 'terminal.c', 'timestamp.c', 'description.c', 'feed.c', 'paint.c', 'transfer.c',
                               embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 

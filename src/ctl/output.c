@@ -58,27 +58,6 @@ void print_table(const json_t *rows) {
     }
 }
 
-json_t *json_text(const char *text) {
-    AUTO(buffer_done) Buffer valid = {0};
-
-    text_append_valid(&valid, text, strlen(text));
-    return valid.failed ? NULL : json_string(buffer_data(&valid));
-}
-
-json_t *json_quantity(uint64_t value) {
-    return value > INT64_MAX ? json_null() : json_integer((json_int_t) value);
-}
-
-const char *member_text(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-uint64_t member_number(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-
-    return json_is_integer(value) ? (uint64_t) json_integer_value(value) : UNLIMITED;
-}
-
 QuantityText timestamp_format(uint64_t usec) {
     time_t seconds = (time_t) (usec / USEC_PER_SEC);
     QuantityText result = {"-"};

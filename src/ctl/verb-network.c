@@ -2,8 +2,8 @@
 
 #include "base/strv.h"
 #include "ctl/client.h"
+#include "ctl/feed.h"
 #include "ctl/output.h"
-#include "ctl/trail.h"
 #include "ctl/verbs.h"
 #include "policy/advice.h"
 
@@ -75,12 +75,12 @@ static const char *record_field(const char *name, void *userdata) {
 }
 
 int verb_profile_suggest(const Arguments *arguments, Error *error) {
-    AUTO(trail_freep) Trail *trail = NULL;
+    AUTO(feed_freep) Feed *feed = NULL;
     AUTO(strv_freep) char **lines = NULL;
     json_auto_t *result = json_pack("{s:[]}", "lines");
 
-    int r = trail_open(arguments->operands[0], 0, &trail, error);
-    for (json_t *next; r >= 0 && (r = trail_next(trail, &next, error)) > 0;) {
+    int r = feed_open(arguments->operands[0], NULL, NULL, &feed, error);
+    for (json_t *next; r >= 0 && (r = feed_next(feed, &next, error)) > 0;) {
         json_auto_t *record = next;
 
         if (json_object_set(result, "id", json_object_get(record, "id")) < 0 ||

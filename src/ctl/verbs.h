@@ -14,3 +14,4 @@ VerbHandler verb_expose, verb_profile_explain, verb_profile_suggest;
 VerbHandler verb_secret_set, verb_secret_list, verb_secret_remove, verb_approvals, verb_approve, verb_deny;
 VerbHandler verb_volume_create, verb_volume_list, verb_volume_remove;
 VerbHandler verb_quota, verb_doctor;
+VerbHandler verb_report, verb_replay, verb_top, verb_metrics;

@@ -3,6 +3,7 @@
 #include "daemon/approval.h"
 #include "daemon/order.h"
 #include "daemon/quota.h"
+#include "daemon/reader.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
@@ -50,6 +51,9 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("GetTask", ROLE_READ, "s", "id\0", "o", "task\0", get_task) \
     X("ListTasks", ROLE_READ, "", "", "a(ssssso)", "tasks\0", list_tasks) \
     X("ListQuotas", ROLE_READ, "", "", "a(sua{st}a{st})", "quotas\0", quota_list) \
+    X("OpenAudit", ROLE_READ, "sa{sv}", "task\0options\0", "h", "records\0", reader_call) \
+    X("ReadAudit", ROLE_READ, "sa{sv}", "task\0options\0", "sa{sv}", "records\0details\0", reader_call) \
+    X("ReadMetrics", ROLE_READ, "", "", "s", "text\0", reader_call) \
     X("SetSecret", ROLE_RUN, "ss", "name\0value\0", "", "", vault_set) \
     X("RemoveSecret", ROLE_RUN, "s", "name\0", "", "", vault_remove) \
     X("ListSecrets", ROLE_RUN, "", "", "a(st)", "secrets\0", vault_list) \

@@ -4,6 +4,7 @@
 
 #include "daemon/manager-bus.h"
 #include "daemon/restart.h"
+#include "daemon/reader.h"
 #include "daemon/task-bus.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
@@ -84,6 +85,7 @@ int manager_start(Manager *manager, Error *error) {
     TAILQ_INIT(&manager->tasks);
     TAILQ_INIT(&manager->approvals);
     TAILQ_INIT(&manager->changes);
+    TAILQ_INIT(&manager->readers);
     TAILQ_INIT(&manager->volume_creations);
     if ((r = sd_event_new(&manager->event)) < 0 || (r = restart_watch_signals(manager)) < 0 ||
         (r = queue_start(manager)) < 0 || (r = sd_event_set_watchdog(manager->event, true)) < 0)
@@ -106,6 +108,7 @@ int manager_start(Manager *manager, Error *error) {
 
 void manager_done(Manager *manager) {
     vault_done(manager);
+    readers_done(manager);
     volumes_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))
         task_free(TAILQ_FIRST(&manager->tasks));

@@ -17,6 +17,7 @@
 
 typedef struct Approval Approval;
 typedef struct Change Change;
+typedef struct Reader Reader;
 typedef struct Task Task;
 typedef struct VolumeCreation VolumeCreation;
 
@@ -27,6 +28,7 @@ typedef struct Manager {
     TAILQ_HEAD(, Approval) approvals; /* likewise */
     TAILQ_HEAD(, Change) changes;     /* of secrets */
     TAILQ_HEAD(, VolumeCreation) volume_creations;
+    TAILQ_HEAD(, Reader) readers;
     FilterCache filters;
     Queue queue;
     uint64_t next_cpu;

@@ -214,6 +214,10 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_text(&spec, FIELD_IMAGE, profile->image);
     draft_texts(&spec, FIELD_ENVIRONMENT, profile->environment);
     draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
+    draft_number(&spec, FIELD_RECORD, profile->record);
+    draft_number(&spec, FIELD_RECORD_SIZE, profile->record_size);
+    draft_number(&spec, FIELD_RECORD_COMMAND_SIZE, profile->record_command_size);
+    draft_number(&spec, FIELD_ORDERED, now_usec(CLOCK_MONOTONIC));
     draft_texts(&spec, FIELD_VOLUME, profile->volumes);
     draft_texts(&spec, FIELD_READ_ONLY_PATH, profile->read_only_paths);
     limits_to_draft(&profile->limits, &spec);

@@ -20,6 +20,7 @@ struct Job {
     Channel channels[3];
     Overflow overflow;
     uint64_t output_max;
+    uint64_t recorded; /* bytes of its output */
     TAILQ_HEAD(, Call) calls;
     sd_event_source *timer;
     uint64_t timeout, started, exited_at;

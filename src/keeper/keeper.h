@@ -16,6 +16,7 @@ typedef struct Client Client;
 typedef struct Expose Expose;
 typedef struct Job Job;
 typedef struct Group Group;
+typedef struct Recorder Recorder;
 
 /* What watch.c saw last. */
 typedef struct Watch {
@@ -33,6 +34,7 @@ typedef struct Keeper {
     Limits limits;
     Ledger ledger;
     Journal *journal;
+    Recorder *recorder; /* under Record=yes */
     char **environment;
     Link *init, *gate, *startup;
     TAILQ_HEAD(, Client) clients;

@@ -10,6 +10,7 @@
 #include "keeper/client.h"
 #include "keeper/gate.h"
 #include "keeper/job.h"
+#include "keeper/recorder.h"
 #include "policy/egress.h"
 #include "wire/confine.h"
 
@@ -120,7 +121,8 @@ static int start(Keeper *keeper) {
                       keeper, &keeper->startup)) < 0 ||
         (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
                       on_init_close, keeper, &keeper->init)) < 0 ||
-        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
+        (r = recorder_start(keeper)) < 0 || (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 ||
+        (r = configure_init(keeper)) < 0)
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
 }
@@ -136,6 +138,7 @@ static void finish(Keeper *keeper) {
     clients_close(keeper);
 
     keeper->ledger.records_lost = journal_flush(keeper->journal, JOURNAL_PATIENCE_USEC);
+    keeper->ledger.records_lost += recorder_flush(keeper);
     keeper_save(keeper);
     /* This returns when the PID namespace is empty. */
     (void) waitid(P_PIDFD, KEEPER_FD_INIT_PROCESS, &info, WEXITED);

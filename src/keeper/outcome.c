@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "keeper/group.h"
 #include "keeper/job.h"
+#include "keeper/recorder.h"
 
 #define STATUS_TIMEOUT 124
 /* Of a command line, in a record's sentence. CORDON_ARGV has all of it. */
@@ -39,10 +40,11 @@ void outcome_record_command(const Job *job, const Message *request) {
     write_job_record(job, &record);
 }
 
-void outcome_record_output(const Job *job, int stream, const char *data, size_t size) {
+void outcome_record_output(Job *job, int stream, const char *data, size_t size) {
     Keeper *keeper = job->keeper;
     uint64_t lost = 0;
 
+    recorder_add(job, stream, data, size);
     if (job->operation != OPERATION_COMMAND || !message_flag(&keeper->spec.message, FIELD_LOG_OUTPUT))
         return;
 
@@ -156,6 +158,7 @@ void outcome_settle(Job *job) {
     }
     job->cpu_usec = group_counter(job->group, "cpu.stat", "usage_usec");
     job->memory_peak = group_counter(job->group, "memory.peak", NULL);
+    recorder_settle(job);
     record_exit(job);
 }
 

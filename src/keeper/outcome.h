@@ -5,8 +5,8 @@
 #include "keeper/keeper.h"
 
 void outcome_record_command(const Job *job, const Message *request);
-/* Only under LogOutput=. */
-void outcome_record_output(const Job *job, int stream, const char *data, size_t size);
+/* Only under LogOutput= or Record=. */
+void outcome_record_output(Job *job, int stream, const char *data, size_t size);
 /* Works out the status and usage of a job that has ended, and records them. */
 void outcome_settle(Job *job);
 void outcome_describe(const Job *job, Draft *draft);

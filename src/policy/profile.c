@@ -14,7 +14,8 @@
 
 typedef enum KeyKind {
     KEY_TEXT,        /* char * */
-    KEY_FLAG,        /* bool */
+    KEY_FLAG,
+    KEY_SIZE, /* unlike a limit, one that no option narrows */        /* bool */
     KEY_WORDS,       /* char **, which an empty value resets */
     KEY_ENVIRONMENT, /* char **, likewise */
     KEY_RULES,       /* char **, likewise: host rules, or one URL rule */
@@ -46,6 +47,11 @@ static int check_image(const char *value, Error *error) {
     return check_only("host", value, error);
 }
 
+/* The keeper may have to hold all of it in memory. */
+static int check_record_size(const char *value, Error *error) {
+    return quantity_parse_within(QUANTITY_SIZE, value, KIB, 128 * MIB, &(uint64_t){0}, error);
+}
+
 /* The numeric keys are in limit.c. */
 static const Key keys[] = {
     {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL, NULL},
@@ -54,6 +60,9 @@ static const Key keys[] = {
     {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
     {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL, NULL},
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
+    {"Task", "Record", KEY_FLAG, false, offsetof(Profile, record), NULL, NULL},
+    {"Task", "RecordSizeMax", KEY_SIZE, false, offsetof(Profile, record_size), check_record_size, NULL},
+    {"Task", "RecordCommandSizeMax", KEY_SIZE, false, offsetof(Profile, record_command_size), check_record_size, NULL},
     {"Task", "SystemCallAllow", KEY_WORDS, false, offsetof(Profile, system_calls), filter_check_widening, NULL},
     {"Task", "AddressFamilyAllow", KEY_WORDS, false, offsetof(Profile, address_families), filter_check_family, NULL},
     {"Task", "Volume", KEY_ITEMS, true, offsetof(Profile, volumes), NULL, attachment_add_volume},
@@ -90,6 +99,8 @@ int profile_new(const char *name, Profile **ret) {
         .isolation = strdup("native"),
         .image = strdup("host"),
         .limits = limits_default(),
+        .record_size = 32 * MIB,
+        .record_command_size = 8 * MIB,
         .allow_volumes = true,
         .network = {.on_denied = strdup("log"),
                     .upstream_proxy = strdup(""),
@@ -169,6 +180,8 @@ static int assign(Profile *profile, const Key *key, const char *value, Error *er
         if (r >= 0)
             *(bool *) target = number;
         return r;
+    case KEY_SIZE:
+        return key->check(value, error) ?: quantity_parse(QUANTITY_SIZE, value, target, error);
     case KEY_ZERO:
         return check_only("0", value, error);
     default:
@@ -338,6 +351,10 @@ static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *vi
         break;
     case KEY_FLAG:
         visitor(key->section, key->name, *(const bool *) source ? "yes" : "no", false, userdata);
+        break;
+    case KEY_SIZE:
+        visitor(key->section, key->name, quantity_format(QUANTITY_SIZE, *(const uint64_t *) source).text, false,
+                userdata);
         break;
     case KEY_ZERO:
         visitor(key->section, key->name, "0", false, userdata);

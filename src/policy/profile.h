@@ -28,7 +28,8 @@ typedef struct Profile {
     char **system_calls, **address_families; /* beyond the shipped filter */
     char **volumes, **read_only_paths;
     bool allow_volumes;
-    bool log_output;
+    bool log_output, record;
+    uint64_t record_size, record_command_size;
     NetworkSettings network;
     Grants grants;
 } Profile;

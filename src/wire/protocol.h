@@ -76,6 +76,11 @@ typedef enum MessageType {
 
     /* From cordond to the keeper. */
     MESSAGE_LIST_COMMANDS,
+
+    /* From cordond to cordon-reader. */
+    MESSAGE_OPEN_AUDIT,
+    MESSAGE_READ_AUDIT,
+    MESSAGE_READ_METRICS,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -245,7 +250,13 @@ typedef enum FieldType {
     X(OWNER_GROUP, TEXTS, NULL) \
     X(CAPACITY_WAIT, NUMBER, NULL) \
     X(REQUEST, TEXT, "request_id") \
-    X(COMMAND, TEXT, "command")
+    X(COMMAND, TEXT, "command") \
+    /* For the trail. ORDERED is when the task was asked for, on the monotonic clock. */ \
+    X(ORDERED, NUMBER, NULL) \
+    X(GATE_PID, NUMBER, NULL) \
+    X(RECORD, FLAG, NULL) \
+    X(RECORD_SIZE, NUMBER, NULL) \
+    X(RECORD_COMMAND_SIZE, NUMBER, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
