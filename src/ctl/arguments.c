@@ -162,6 +162,8 @@ static const Option options[] = {
     {OPTIONS_TASK, "secret", "NAME:VARIABLE:HOST", send_list, "a stored secret, for one host", "Secret"},
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
+    {OPTIONS_TASK, "writable-root", NULL, send_flag, "let it change any file of its root, until it ends", "WritableRoot"},
+    {OPTIONS_TASK, "as-root", NULL, send_flag, "show its user as UID 0, without any privilege", "AsRoot"},
     {OPTIONS_TASK, "volume", "NAME:PATH[:ro]", send_list, "a volume to attach", "Volume"},
     {OPTIONS_TASK, "wait-for-capacity", NULL, send_flag, "wait if a quota or the disk is full", "WaitForCapacity"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},

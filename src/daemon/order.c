@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/strv.h"
+#include "daemon/image-store.h"
 #include "daemon/restart.h"
 #include "daemon/task.h"
 #include "policy/attachment.h"
@@ -196,7 +197,8 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
         return r;
     if ((r = check_name(manager, &order, error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
-        (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0)
+        (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0 ||
+        (r = image_store_add_to_spec(order.profile, &spec, error)) < 0)
         return r;
 
     const Profile *profile = order.profile;

@@ -117,13 +117,15 @@ static int add_environment(const Keeper *keeper, const Message *request, Draft *
 }
 
 static int send_start(const Job *job, const Message *request) {
-    static const Field fields[] = {FIELD_ARGUMENT, FIELD_DIRECTORY, FIELD_TERMINAL, FIELD_ROWS,   FIELD_COLUMNS,
-                                   FIELD_PATH,     FIELD_OFFSET,    FIELD_LENGTH,   FIELD_APPEND, FIELD_MODE,
-                                   FIELD_FOLLOW,   FIELD_EXCLUDE,   FIELD_RECURSIVE};
+    static const Field fields[] = {FIELD_ARGUMENT, FIELD_DIRECTORY, FIELD_TERMINAL,  FIELD_ROWS,    FIELD_COLUMNS,
+                                   FIELD_PATH,     FIELD_OFFSET,    FIELD_LENGTH,    FIELD_APPEND,  FIELD_MODE,
+                                   FIELD_FOLLOW,   FIELD_EXCLUDE,   FIELD_RECURSIVE, FIELD_AS_LAYER};
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_START, job->handle);
 
     draft_number(&draft, FIELD_OPERATION, job->operation);
     draft_number(&draft, FIELD_BYTES, job->channels[0].data.size);
+    if (job->operation == OPERATION_COMMAND && !message_text(request, FIELD_DIRECTORY))
+        draft_text(&draft, FIELD_DIRECTORY, message_text(&job->keeper->spec.message, FIELD_IMAGE_DIRECTORY));
     for (size_t i = 0; i < ELEMENTSOF(fields); i++)
         draft_copy(&draft, request, fields[i]);
 

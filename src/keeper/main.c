@@ -6,12 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/strv.h"
 #include "keeper/client.h"
+#include "keeper/environment.h"
 #include "keeper/gate.h"
 #include "keeper/job.h"
 #include "keeper/recorder.h"
-#include "policy/egress.h"
 #include "wire/confine.h"
 
 #define JOURNAL_PATIENCE_USEC (5 * USEC_PER_SEC)
@@ -77,23 +76,6 @@ static int handle_signals(Keeper *keeper) {
     return r;
 }
 
-static int build_environment(Keeper *keeper) {
-    int r =
-        strv_append_words(&keeper->environment,
-                          "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" TASK_HOME "/.local/bin "
-                          "HOME=" TASK_HOME " USER=" TASK_USER " LOGNAME=" TASK_USER " LANG=C.UTF-8");
-
-    /* For the runtimes that carry a list of CAs of their own. */
-    if (r >= 0 && egress_needs_inspection(&keeper->spec.message))
-        r = strv_append_words(&keeper->environment,
-                              "SSL_CERT_FILE=" TASK_BUNDLE " REQUESTS_CA_BUNDLE=" TASK_BUNDLE " PIP_CERT=" TASK_BUNDLE
-                              " GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=" TASK_BUNDLE " NODE_EXTRA_CA_CERTS=" TASK_AUTHORITY);
-    FIELD_FOREACH (value, &keeper->spec.message)
-        if (r >= 0 && value.field == FIELD_ENVIRONMENT)
-            r = strv_assign(&keeper->environment, value.data);
-    return r;
-}
-
 static int configure_init(Keeper *keeper) {
     Draft draft = draft_new(MESSAGE_SPEC, 0);
 
@@ -114,7 +96,7 @@ static int start(Keeper *keeper) {
         return r;
     keeper->limits = limits_from_message(&keeper->spec.message);
 
-    if ((r = handle_signals(keeper)) < 0 || (r = build_environment(keeper)) < 0 ||
+    if ((r = handle_signals(keeper)) < 0 || (r = environment_build(&keeper->spec.message, &keeper->environment)) < 0 ||
         (r = journal_new(JOURNAL_SOCKET, "cordon-keeper", &keeper->spec.message, keeper->event, &keeper->journal)) <
             0 ||
         (r = link_new(keeper->event, stream_new(UNIT_FD_STARTUP, KIB, false), on_startup_message, on_startup_close,

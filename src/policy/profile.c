@@ -2,6 +2,8 @@
 
 #include "policy/profile.h"
 
+#include <fnmatch.h>
+
 #include "base/conf.h"
 #include "base/strv.h"
 #include "policy/attachment.h"
@@ -13,14 +15,14 @@
 #define LIST_LENGTH_MAX 1024
 
 typedef enum KeyKind {
-    KEY_TEXT,        /* char * */
+    KEY_TEXT, /* char * */
     KEY_FLAG,
-    KEY_SIZE, /* unlike a limit, one that no option narrows */        /* bool */
-    KEY_WORDS,       /* char **, which an empty value resets */
-    KEY_ENVIRONMENT, /* char **, likewise */
-    KEY_RULES,       /* char **, likewise: host rules, or one URL rule */
-    KEY_ITEMS,       /* char **, likewise: words that `add` takes */
-    KEY_ZERO,        /* not stored */
+    KEY_SIZE, /* unlike a limit, one that no option narrows */ /* bool */
+    KEY_WORDS,                                                 /* char **, which an empty value resets */
+    KEY_ENVIRONMENT,                                           /* char **, likewise */
+    KEY_RULES,                                                 /* char **, likewise: host rules, or one URL rule */
+    KEY_ITEMS,                                                 /* char **, likewise: words that `add` takes */
+    KEY_ZERO,                                                  /* not stored */
 } KeyKind;
 
 typedef struct Key {
@@ -44,7 +46,14 @@ static int check_isolation(const char *value, Error *error) {
 }
 
 static int check_image(const char *value, Error *error) {
-    return check_only("host", value, error);
+    return name_check("image name", value, error);
+}
+
+static int check_image_glob(const char *value, Error *error) {
+    if (value[strspn(value, LETTERS DIGITS "_.-*?")])
+        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not an image's name, with or without * and ?",
+                         value);
+    return 0;
 }
 
 /* The keeper may have to hold all of it in memory. */
@@ -57,6 +66,8 @@ static const Key keys[] = {
     {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL, NULL},
     {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation, NULL},
     {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image, NULL},
+    {"Task", "WritableRoot", KEY_FLAG, true, offsetof(Profile, writable_root), NULL, NULL},
+    {"Task", "AsRoot", KEY_FLAG, true, offsetof(Profile, as_root), NULL, NULL},
     {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
     {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL, NULL},
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
@@ -84,6 +95,9 @@ static const Key keys[] = {
     {"Network", "ExpectDenied", KEY_ITEMS, false, offsetof(Profile, network.expect_denied), NULL, network_add_host},
     {"Network", "UpstreamProxy", KEY_TEXT, false, offsetof(Profile, network.upstream_proxy), network_check_proxy, NULL},
     {"Ceiling", "Allow", KEY_RULES, false, offsetof(Profile, network.ceiling), NULL, NULL},
+    {"Ceiling", "Images", KEY_WORDS, false, offsetof(Profile, images), check_image_glob, NULL},
+    {"Ceiling", "WritableRoot", KEY_FLAG, false, offsetof(Profile, may_write_root), NULL, NULL},
+    {"Ceiling", "AsRoot", KEY_FLAG, false, offsetof(Profile, may_be_root), NULL, NULL},
 };
 
 static const char *const sections[] = {"Task", "Network", "Ceiling"};
@@ -122,6 +136,7 @@ Profile *profile_free(Profile *profile) {
     free(profile->description);
     free(profile->isolation);
     free(profile->image);
+    strv_free(profile->images);
     strv_free(profile->files);
     strv_free(profile->environment);
     strv_free(profile->volumes);
@@ -293,6 +308,24 @@ static int apply_limit_option(Profile *profile, Limit limit, uint64_t maximum, c
     return 0;
 }
 
+static bool allows_image(const Profile *profile, const char *name) {
+    STRV_FOREACH (glob, profile->images)
+        if (fnmatch(*glob, name, 0) == 0)
+            return true;
+    return streq(name, profile->image);
+}
+
+/* Whether an option asks for a root that the profile neither gives nor has in its ceiling. */
+static bool is_above_root_ceiling(const Profile *profile, const char *name, const char *value) {
+    uint64_t wanted = 0;
+
+    if (streq(name, "Image"))
+        return check_image(value, &(Error){0}) >= 0 && !allows_image(profile, value);
+    (void) quantity_parse(QUANTITY_BOOLEAN, value, &wanted, &(Error){0});
+    return wanted && ((streq(name, "WritableRoot") && !profile->writable_root && !profile->may_write_root) ||
+                      (streq(name, "AsRoot") && !profile->as_root && !profile->may_be_root));
+}
+
 int profile_apply_option(Profile *profile, const Limits *maximum, const char *name, const char *value, Error *error) {
     Limit limit = limit_by_key(name);
     /* A hold is for whoever looks into an alarm, so the caller cannot cut it short. */
@@ -300,6 +333,9 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
+    if (is_above_root_ceiling(profile, name, value))
+        return error_set(error, ERROR_ABOVE_CEILING, "%s is not within %s= in the [Ceiling] of profile %s", value,
+                         streq(name, "Image") ? "Images" : name, profile->name);
     if (streq(name, "Secret"))
         return secret_apply_option(profile, value, error);
 

@@ -22,6 +22,9 @@ typedef struct Profile {
     char *name;
     char **files; /* that were read, in order */
     char *description, *isolation, *image;
+    bool writable_root, as_root;
+    char **images; /* the ceiling of those three */
+    bool may_write_root, may_be_root;
     Limits limits;
     Limits ceiling; /* 0 where the profile sets none */
     char **environment;

@@ -16,7 +16,9 @@
 #include "setup/attach.h"
 #include "setup/cgroups.h"
 #include "setup/gate.h"
+#include "setup/idmap.h"
 #include "setup/mounts.h"
+#include "setup/overlay.h"
 #include "setup/root.h"
 #include "setup/scratch.h"
 #include "unit/layout.h"
@@ -79,11 +81,13 @@ static int build(Setup *setup, Error *error) {
     if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 ||
         (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
         (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
-        (r = root_build_task(id, cgroup, limits, setup->user, error)) < 0 ||
-        (r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 || (r = root_build_keeper(error)) < 0 ||
+        (r = root_build_task(&setup->spec.message, cgroup, limits, setup->user, error)) < 0 ||
+        (r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 ||
+        (r = root_build_keeper(&setup->spec.message, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
-        (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0)
+        (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0 ||
+        (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
     setup->ledger.scratch_device = device;
@@ -132,14 +136,17 @@ static int open_payload_cgroup(const Setup *setup, const char *name, Error *erro
     return mounts_open_confined(path, error);
 }
 
-static int become_init(const Setup *setup, Error *error) {
+static int become_init(const Setup *setup, int user_namespace, Error *error) {
     int fds[INIT_FD_COUNT] = {[INIT_FD_KEEPER] = INIT_FD_KEEPER}, program, r;
 
     if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-init", error)) < 0 ||
         (r = fds[INIT_FD_COMMANDS_CGROUP] = open_payload_cgroup(setup, CGROUP_COMMANDS, error)) < 0 ||
         (r = fds[INIT_FD_TRANSFERS_CGROUP] = open_payload_cgroup(setup, CGROUP_TRANSFERS, error)) < 0 ||
-        (r = root_enter_task(setup->spec.id, &setup->limits, error)) < 0 ||
-        (r = privilege_drop(setup->user, error)) < 0)
+        (r = fds[INIT_FD_ROOT_BASE] = root_open_view(&setup->spec.message, STAGE_BASE, error)) < 0 ||
+        (r = fds[INIT_FD_ROOT_UPPER] = root_open_view(&setup->spec.message, STAGE_UPPER, error)) < 0 ||
+        (r = root_enter_task(&setup->spec.message, &setup->limits, error)) < 0 ||
+        (r = user_namespace < 0 ? privilege_drop(setup->user, error) : privilege_drop_as_root(user_namespace, error)) <
+            0)
         return r;
 
     fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -161,8 +168,12 @@ static int fork_init(Setup *setup, Error *error) {
         .pidfd = (uintptr_t) &setup->keeper_fds[KEEPER_FD_INIT_PROCESS],
         .exit_signal = SIGCHLD,
     };
+    bool as_root = message_flag(&setup->spec.message, FIELD_AS_ROOT);
     int pair[2];
 
+    AUTO_CLOSE int user_namespace = as_root ? idmap_open(0, setup->user, error) : -1;
+    if (as_root && user_namespace < 0)
+        return user_namespace;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(error, errno, "cannot make a socket for cordon-init");
 
@@ -171,7 +182,8 @@ static int fork_init(Setup *setup, Error *error) {
         return error_errno(error, errno, "cannot make the task's namespaces");
     if (pid == 0) {
         /* In its place from the start, so that a failure can be reported however far we got. */
-        if (fd_arrange(INIT_FD_KEEPER, &pair[1], 1) >= 0 && become_init(setup, error) < 0)
+        if (fd_arrange(INIT_FD_KEEPER, (int[]){pair[1], user_namespace}, as_root ? 2 : 1) >= 0 &&
+            become_init(setup, as_root ? INIT_FD_KEEPER + 1 : -1, error) < 0)
             report(INIT_FD_KEEPER, error);
         _exit(EXIT_FAILURE);
     }

@@ -55,7 +55,11 @@ int mounts_overlay(const char *source, const char *target, const char *below, Er
     return mounts_new("overlay", target, MS_RDONLY | MS_NOSUID | MS_NODEV, buffer_data(&options), error);
 }
 
-static int list_mounts_below(const char *directory, char ***ret, Error *error) {
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+int mounts_list_below(const char *directory, char ***ret, Error *error) {
     int r = 0;
 
     FILE *table = setmntent("/proc/self/mounts", "re");
@@ -68,21 +72,17 @@ static int list_mounts_below(const char *directory, char ***ret, Error *error) {
             r = error_oom(error);
     }
     endmntent(table);
+    if (*ret)
+        qsort(*ret, strv_length(*ret), sizeof(char *), compare_paths);
     return r;
-}
-
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(char *const *) a, *(char *const *) b);
 }
 
 int mounts_overlay_tree(const char *source, const char *target, const char *empty, Error *error) {
     AUTO(strv_freep) char **below = NULL;
 
-    int r = list_mounts_below(source, &below, error);
+    int r = mounts_list_below(source, &below, error);
     if (r >= 0)
         r = mounts_overlay(source, target, empty, error);
-    if (below)
-        qsort(below, strv_length(below), sizeof(char *), compare_paths);
 
     STRV_FOREACH (rest, below) {
         char from[PATH_MAX], to[PATH_MAX];

@@ -16,6 +16,8 @@ int mounts_bind(const char *source, const char *target, unsigned long flags, Err
 int mounts_overlay(const char *source, const char *target, const char *below, Error *error);
 /* The same, with the directories that the host has mounted below it. */
 int mounts_overlay_tree(const char *source, const char *target, const char *empty, Error *error);
+/* The mount points below a directory, as "/REST", each after those above it. */
+int mounts_list_below(const char *directory, char ***ret, Error *error);
 int mounts_make_read_only(const char *target, Error *error);
 /* Makes a directory the root, and lets go of every other mount. */
 int mounts_enter(const char *root, Error *error);

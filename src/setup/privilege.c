@@ -1,5 +1,6 @@
 #include "setup/privilege.h"
 
+#include <sched.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -41,4 +42,11 @@ int privilege_drop(User user, Error *error) {
         r = error_errno(error, errno, "cannot drop privileges");
     cap_free(none);
     return r;
+}
+
+/* The namespace is root's and owns no other, and entering it fills the capability sets that are then emptied. */
+int privilege_drop_as_root(int user_namespace, Error *error) {
+    if (setns(user_namespace, CLONE_NEWUSER) < 0)
+        return error_errno(error, errno, "cannot enter the task's user namespace");
+    return privilege_drop((User){0, 0}, error);
 }

@@ -14,3 +14,5 @@ typedef struct User {
 int privilege_limit(const Limits *limits, Error *error);
 /* Becomes the user for good: no other groups, every capability set empty, no way to gain any. */
 int privilege_drop(User user, Error *error);
+/* The same, in a user namespace that calls the user 0. */
+int privilege_drop_as_root(int user_namespace, Error *error);

@@ -10,9 +10,11 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/strv.h"
 #include "setup/etc.h"
 #include "setup/mounts.h"
-#include "unit/layout.h"
+#include "setup/overlay.h"
+#include "unit/image.h"
 #include "wire/job.h"
 
 /* All tasks share the kernel's 3072 or so. */
@@ -29,29 +31,41 @@ int root_open_stage(const char *directory, Error *error) {
     return r;
 }
 
-/* The host's /usr, and its top-level links into it. */
-static int add_system(const char *root, Error *error) {
+/* The host's top-level links into /usr. Gives the directories that belong with them. */
+static int add_system_links(const char *root, char ***ret_directories, Error *error) {
     static const char *const paths[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
 
-    int r = mounts_new("tmpfs", root, MS_NOSUID | MS_NODEV, "mode=755", error);
-    for (size_t i = 0; i < ELEMENTSOF(paths) && r >= 0; i++) {
-        char target[NAME_MAX], shown[NAME_MAX], link[PATH_MAX] = "";
+    for (size_t i = 0; i < ELEMENTSOF(paths); i++) {
+        Name target = name_format("%s%s", root, paths[i]);
+        char link[PATH_MAX] = "";
 
-        snprintf(target, sizeof(target), "%s%s", root, paths[i]);
-        snprintf(shown, sizeof(shown), STAGE_TASK "%s", paths[i]);
-        if (readlink(paths[i], link, sizeof(link) - 1) >= 0)
-            r = symlink(link, target) < 0 ? error_errno(error, errno, "cannot make %s", target) : 0;
-        else if (errno == ENOENT)
-            continue;
-        else if (streq(target, shown))
-            r = mounts_overlay_tree(paths[i], target, STAGE_EMPTY, error);
-        else if (mkdir(target, 0755) < 0 || mount(shown, target, NULL, MS_BIND | MS_REC, NULL) < 0)
-            r = error_errno(error, errno, "cannot bind %s", target);
+        if (readlink(paths[i], link, sizeof(link) - 1) >= 0) {
+            if (symlink(link, target.text) < 0)
+                return error_errno(error, errno, "cannot make %s", target.text);
+        } else if (errno != ENOENT && strv_append(ret_directories, paths[i]) < 0)
+            return error_oom(error);
+    }
+    return 0;
+}
+
+/* The host's /usr, read-only. `shared` is a root that has it already. */
+static int add_system(const char *root, const char *shared, Error *error) {
+    AUTO(strv_freep) char **directories = NULL;
+
+    int r = add_system_links(root, &directories, error);
+    STRV_FOREACH (directory, directories) {
+        Name target = name_format("%s%s", root, *directory);
+
+        if (r >= 0 && !shared)
+            r = mounts_overlay_tree(*directory, target.text, STAGE_EMPTY, error);
+        else if (r >= 0 && (mkdir(target.text, 0755) < 0 || mount(name_format("%s%s", shared, *directory).text,
+                                                                  target.text, NULL, MS_BIND | MS_REC, NULL) < 0))
+            r = error_errno(error, errno, "cannot bind %s", target.text);
     }
     return r;
 }
 
-static int add_scratch(User user, Error *error) {
+static int add_scratch(const Message *spec, User user, Error *error) {
     static const struct {
         const char *source, *target;
         mode_t mode;
@@ -67,9 +81,13 @@ static int add_scratch(User user, Error *error) {
         return error_errno(error, errno, "cannot write to scratch");
     for (size_t i = 0; i < ELEMENTSOF(places) && r >= 0; i++) {
         const char *source = places[i].source;
+        bool is_users = !(places[i].mode & S_ISVTX);
 
+        /* Then they are part of the overlay. */
+        if (is_users && image_is_overlaid(spec))
+            continue;
         if (mkdir(source, 0) < 0 || chmod(source, places[i].mode) < 0 ||
-            (!(places[i].mode & S_ISVTX) && chown(source, user.uid, user.gid) < 0))
+            (is_users && chown(source, user.uid, user.gid) < 0))
             return error_errno(error, errno, "cannot make %s", source);
         r = mounts_bind(source, places[i].target, 0, error);
     }
@@ -126,18 +144,47 @@ static int add_sys(const char *cgroup, Error *error) {
     return r;
 }
 
-int root_build_task(const char *id, const char *cgroup, const Limits *limits, User user, Error *error) {
+int root_build_task(const Message *spec, const char *cgroup, const Limits *limits, User user, Error *error) {
     int r;
 
-    if ((r = add_system(STAGE_TASK, error)) < 0 || (r = etc_build(id, user, error)) < 0 ||
-        (r = add_scratch(user, error)) < 0 || (r = add_devices(limits, error)) < 0)
+    if ((r = mounts_new("tmpfs", STAGE_TASK, MS_NOSUID | MS_NODEV, "mode=755", error)) < 0 ||
+        (!image_is_overlaid(spec) && (r = add_system(STAGE_TASK, NULL, error)) < 0) ||
+        (r = etc_build(spec, user, error)) < 0 || (r = add_scratch(spec, user, error)) < 0 ||
+        (r = add_devices(limits, error)) < 0)
         return r;
     return add_sys(cgroup, error);
 }
 
-int root_build_keeper(Error *error) {
-    int r = add_system(STAGE_KEEPER, error);
+int root_finish_task(const Message *spec, User user, Error *error) {
+    AUTO(strv_freep) char **directories = NULL;
 
+    if (!image_is_overlaid(spec))
+        return 0;
+
+    int r = image_is_on_host(spec) ? add_system_links(STAGE_TASK, &directories, error) : 0;
+    return r < 0 ? r : overlay_build(spec, directories, user, error);
+}
+
+int root_open_view(const Message *spec, const char *view, Error *error) {
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
+
+    if (!message_flag(spec, FIELD_WRITABLE_ROOT)) {
+        int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+        return null < 0 ? error_errno(error, errno, "cannot open /dev/null") : null;
+    }
+
+    AUTO_CLOSE int fd = open_tree(AT_FDCWD, view, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+        return error_errno(error, errno, "cannot open %s", view);
+    return TAKE_FD(fd);
+}
+
+int root_build_keeper(const Message *spec, Error *error) {
+    int r = mounts_new("tmpfs", STAGE_KEEPER, MS_NOSUID | MS_NODEV, "mode=755", error);
+
+    if (r >= 0)
+        r = add_system(STAGE_KEEPER, image_is_overlaid(spec) ? NULL : STAGE_TASK, error);
     /* The directory, not the socket, which is a new one after systemd-journald.socket restarts. */
     if (r >= 0)
         r = mounts_bind("/run/systemd/journal", STAGE_KEEPER "/run/systemd/journal", MS_RDONLY | MOUNT_INERT, error);
@@ -170,7 +217,9 @@ static int add_proc(Error *error) {
     return r;
 }
 
-int root_enter_task(const char *id, const Limits *limits, Error *error) {
+int root_enter_task(const Message *spec, const Limits *limits, Error *error) {
+    const char *id = message_text(spec, FIELD_TASK);
+
     if (sethostname(id, strlen(id)) < 0 || setdomainname("(none)", strlen("(none)")) < 0)
         return error_errno(error, errno, "cannot set the host name");
 
@@ -181,7 +230,7 @@ int root_enter_task(const char *id, const Limits *limits, Error *error) {
         return error_errno(error, r, "cannot limit shared memory");
 
     if ((r = add_proc(error)) < 0 || (r = mounts_make_read_only(STAGE_TASK "/dev", error)) < 0 ||
-        (r = mounts_make_read_only(STAGE_TASK, error)) < 0)
+        (!message_flag(spec, FIELD_WRITABLE_ROOT) && (r = mounts_make_read_only(STAGE_TASK, error)) < 0))
         return r;
     return mounts_enter(STAGE_TASK, error);
 }

@@ -12,11 +12,17 @@
 #define STAGE_SCRATCH "scratch"
 #define STAGE_SCRATCH_PROBE STAGE_SCRATCH "/probe"
 #define STAGE_EMPTY "empty"
+/* What lies under an image: see overlay.h. */
+#define STAGE_BELOW "below"
 
 /* Moves to a new mount namespace, and into a stage on top of a directory. */
 int root_open_stage(const char *directory, Error *error);
 /* Both need scratch mounted on the stage. */
-int root_build_task(const char *id, const char *cgroup, const Limits *limits, User user, Error *error);
-int root_build_keeper(Error *error);
+int root_build_task(const Message *spec, const char *cgroup, const Limits *limits, User user, Error *error);
+int root_build_keeper(const Message *spec, Error *error);
+/* Puts the image in. Until then STAGE_TASK is a tmpfs of setup's own; from then on, no path in it can be trusted. */
+int root_finish_task(const Message *spec, User user, Error *error);
+/* STAGE_BASE or STAGE_UPPER, read-only, for init; /dev/null unless the root is writable. */
+int root_open_view(const Message *spec, const char *view, Error *error);
 /* From inside the task's namespaces: adds what belongs to them, and makes it the root. */
-int root_enter_task(const char *id, const Limits *limits, Error *error);
+int root_enter_task(const Message *spec, const Limits *limits, Error *error);

@@ -10,7 +10,7 @@
 #include "policy/grant.h"
 #include "setup/mounts.h"
 #include "setup/root.h"
-#include "unit/layout.h"
+#include "unit/image.h"
 #include "wire/job.h"
 
 #define CERTS "/etc/ssl/certs"
@@ -75,7 +75,7 @@ static void build_keystore(const Buffer *bundle, Buffer *keystore) {
 }
 
 /* The name under which OpenSSL looks for it in a directory. */
-static int put_hashed(const Buffer *authority, Error *error) {
+static int put_hashed(const char *directory, const Buffer *authority, Error *error) {
     BIO *input = BIO_new_mem_buf(buffer_data(authority), (int) authority->size);
     X509 *certificate = input ? PEM_read_bio_X509(input, NULL, NULL, NULL) : NULL;
 
@@ -88,10 +88,22 @@ static int put_hashed(const Buffer *authority, Error *error) {
     X509_free(certificate);
     while (access(name_format(CERTS "/%08lx.%u", hash, number).text, F_OK) == 0)
         number++;
-    return put(name_format(LAYER "/%08lx.%u", hash, number).text, 0644, authority, error);
+    return put(name_format("%s/%08lx.%u", directory, hash, number).text, 0644, authority, error);
 }
 
-static int install_authority(const char *certificate, Error *error) {
+/* Root reads nothing of an image, so it cannot tell which places this one uses, and fills them all. */
+static int cover_image(const Buffer *authority, const Buffer *bundle, Error *error) {
+    static const char *const bundles[] = {IMAGE_BUNDLES};
+    AUTO(buffer_done) Buffer keystore = {0};
+
+    build_keystore(bundle, &keystore);
+    int r = put(STAGE_TASK IMAGE_KEYSTORE, 0644, &keystore, error);
+    for (size_t i = 0; i < ELEMENTSOF(bundles) && r >= 0; i++)
+        r = put(name_format(STAGE_TASK "%s", bundles[i]).text, 0644, bundle, error);
+    return r < 0 ? r : put_hashed(STAGE_TASK CERTS, authority, error);
+}
+
+static int install_authority(const Message *spec, const char *certificate, Error *error) {
     AUTO(buffer_done) Buffer authority = {0}, bundle = {0}, keystore = {0};
     struct stat status;
 
@@ -106,6 +118,8 @@ static int install_authority(const char *certificate, Error *error) {
     if ((r = put(STAGE_TASK TASK_AUTHORITY, 0644, &authority, error)) < 0 ||
         (r = put(STAGE_TASK TASK_BUNDLE, 0644, &bundle, error)) < 0)
         return r;
+    if (!image_is_on_host(spec))
+        return cover_image(&authority, &bundle, error);
     /* Where a system keeps them otherwise, the variables that name the two files above have to do. */
     if (lstat(CERTS, &status) < 0 || !S_ISDIR(status.st_mode))
         return 0;
@@ -115,7 +129,7 @@ static int install_authority(const char *certificate, Error *error) {
         r = put(LAYER "/java/cacerts", 0644, &keystore, error);
     }
     if (r < 0 || (r = put(LAYER "/ca-certificates.crt", 0644, &bundle, error)) < 0 ||
-        (r = put_hashed(&authority, error)) < 0)
+        (r = put_hashed(LAYER, &authority, error)) < 0)
         return r;
     return mounts_overlay(LAYER, STAGE_TASK CERTS, CERTS, error);
 }
@@ -155,7 +169,7 @@ static int install_git_helper(const Grants *grants, Error *error) {
 int trust_install(const Message *spec, const char *certificate, Error *error) {
     AUTO(grants_done) Grants grants = {0};
 
-    int r = install_authority(certificate, error);
+    int r = install_authority(spec, certificate, error);
     if (r >= 0)
         r = grants_from_message(spec, &grants, error);
     return r >= 0 && grants.count > 0 ? install_git_helper(&grants, error) : r;

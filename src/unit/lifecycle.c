@@ -19,6 +19,10 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
     record_text(&record, "CORDON_ISOLATION", message_text(spec, FIELD_ISOLATION));
     record_text(&record, "CORDON_IMAGE", message_text(spec, FIELD_IMAGE));
+    record_text(&record, "CORDON_IMAGE_DIGEST", message_text(spec, FIELD_IMAGE_DIGEST));
+    record_text(&record, "CORDON_SOURCE_DIGEST", message_text(spec, FIELD_SOURCE_DIGEST));
+    record_number(&record, "CORDON_WRITABLE_ROOT", message_flag(spec, FIELD_WRITABLE_ROOT));
+    record_number(&record, "CORDON_AS_ROOT", message_flag(spec, FIELD_AS_ROOT));
     if (keeper != 0)
         record_number(&record, "CORDON_KEEPER_UID", keeper);
     if (gate != 0)

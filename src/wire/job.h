@@ -27,6 +27,8 @@ typedef enum Operation {
 /* If its gate opens TLS: the gate's CA, and the same with the host's. */
 #define TASK_AUTHORITY "/etc/cordon/ca.pem"
 #define TASK_BUNDLE "/etc/cordon/ca-bundle.pem"
+/* With AsRoot=. */
+#define TASK_APT_CONFIG "/etc/cordon/apt.conf"
 
 /* The descriptors that cordon-init starts with, after /dev/null three times. */
 enum {
