@@ -29,7 +29,11 @@
     X(FILE, "file", "c9d47372532b4446bc3c71ecf7ac22ce", LOG_INFO) \
     X(SYSCALL, "syscall", "63b0cb6c91644b07a03b6754ad5da338", LOG_WARNING) \
     X(DNS, "dns", "9d02d8cb8d2f4fe59cf17b0a6c19fd53", LOG_INFO) \
-    X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO)
+    X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO) \
+    X(SNAPSHOT, "snapshot", "1af942614dec48cfa624c8696fd67767", LOG_INFO) \
+    X(ROLLBACK, "rollback", "6eb8515b53e94b38867f126ce58203bd", LOG_NOTICE) \
+    X(FORK, "fork", "7608084336004998b09e1d653e5f34fb", LOG_INFO) \
+    X(DIFF, "diff", "be19c838fc0b4f8d9d05d18f75de7484", LOG_INFO)
 
 typedef enum AuditEvent {
 #define X(event, name, id, priority) AUDIT_##event,

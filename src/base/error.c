@@ -28,6 +28,7 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_DISK_FULL] = "io.cordon1.Error.DiskFull",
     [ERROR_NO_SUCH_SECRET] = "io.cordon1.Error.NoSuchSecret",
     [ERROR_NO_SUCH_APPROVAL] = "io.cordon1.Error.NoSuchApproval",
+    [ERROR_NO_SUCH_SNAPSHOT] = "io.cordon1.Error.NoSuchSnapshot",
     [ERROR_BAD_CONFIGURATION] = "io.cordon1.Error.BadConfiguration",
     [ERROR_QUOTA_EXCEEDED] = "io.cordon1.Error.QuotaExceeded",
     [ERROR_HOST_DISK_FULL] = "io.cordon1.Error.HostDiskFull",

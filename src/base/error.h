@@ -40,6 +40,7 @@ typedef enum ErrorKind {
     ERROR_IMAGE_IN_USE,
     ERROR_NO_SUCH_VOLUME,
     ERROR_VOLUME_IN_USE,
+    ERROR_NO_SUCH_SNAPSHOT,
     ERROR_KIND_COUNT,
 } ErrorKind;
 

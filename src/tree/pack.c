@@ -1,27 +1,12 @@
 /* Walks a tree, which may be changing, into a pax archive. What vanishes on the way is left out; a file that shrinks
  * while it is read is an error, because its size has been sent. */
 
-#include "tree/internal.h"
+#include "tree/packer.h"
 
 /* Past this many stretches of data, the rest of a file's holes are sent as zeros. */
 #define EXTENTS_MAX 65536
 
-typedef struct Packer {
-    struct archive *archive;
-    struct archive_entry *entry;
-    struct archive_entry_linkresolver *links;
-    const char *const *excludes;
-    int out, out_error;
-    char *chunk;
-    Buffer pending;  /* not yet written */
-    Buffer stored;   /* the current entry's path in the archive */
-    Buffer shown;    /* and on disk */
-    size_t root_end; /* of the root's name in `stored` */
-    uint64_t entries;
-    Error *error;
-} Packer;
-
-static void packer_done(Packer *packer) {
+void packer_done(Packer *packer) {
     /* Freeing closes the archive, and an end marker must not follow a failure. */
     packer->out_error = -ECANCELED;
     archive_write_free(packer->archive);
@@ -62,6 +47,27 @@ static int fail_to_write(Packer *packer) {
                      archive_error_string(packer->archive) ?: "out of memory");
 }
 
+int packer_open(Packer *packer) {
+    packer->archive = archive_write_new();
+    packer->entry = archive_entry_new();
+    packer->links = archive_entry_linkresolver_new();
+    packer->chunk = calloc(1, TREE_CHUNK);
+    if (!packer->archive || !packer->entry || !packer->links || !packer->chunk)
+        return error_oom(packer->error);
+
+    archive_entry_linkresolver_set_strategy(packer->links, ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE);
+    if (archive_write_set_format_pax(packer->archive) != ARCHIVE_OK ||
+        archive_write_set_format_option(packer->archive, "pax", "hdrcharset", "BINARY") != ARCHIVE_OK ||
+        archive_write_set_bytes_per_block(packer->archive, 0) != ARCHIVE_OK ||
+        archive_write_open(packer->archive, packer, NULL, on_output, NULL) != ARCHIVE_OK)
+        return fail_to_write(packer);
+    return 0;
+}
+
+int packer_close(Packer *packer) {
+    return archive_write_close(packer->archive) != ARCHIVE_OK || packer_flush(packer) < 0 ? fail_to_write(packer) : 0;
+}
+
 static void describe(Packer *packer, const struct stat *status) {
     struct archive_entry *entry = archive_entry_clear(packer->entry), *spare = NULL;
 
@@ -72,11 +78,18 @@ static void describe(Packer *packer, const struct stat *status) {
     archive_entry_set_dev(entry, status->st_dev);
     archive_entry_set_ino64(entry, (la_int64_t) status->st_ino);
     archive_entry_set_nlink(entry, (unsigned) status->st_nlink);
+    if (packer->amend)
+        packer->amend(packer, status);
     archive_entry_linkify(packer->links, &entry, &spare);
 }
 
 static int write_header(Packer *packer) {
     return archive_write_header(packer->archive, packer->entry) == ARCHIVE_OK ? 0 : fail_to_write(packer);
+}
+
+int packer_add_header(Packer *packer, const struct stat *status) {
+    describe(packer, status);
+    return write_header(packer);
 }
 
 static void describe_holes(Packer *packer, int fd, off_t size) {
@@ -111,7 +124,7 @@ static int write_range(Packer *packer, int fd, off_t at, off_t end, bool is_hole
     return 0;
 }
 
-static int pack_file(Packer *packer, int fd, const struct stat *status) {
+int packer_add_file(Packer *packer, int fd, const struct stat *status) {
     la_int64_t at = 0, start, length;
 
     describe(packer, status);
@@ -136,7 +149,7 @@ static int pack_file(Packer *packer, int fd, const struct stat *status) {
     return r < 0 ? r : write_range(packer, fd, at, status->st_size, sparse);
 }
 
-static int pack_link(Packer *packer, int parent, const char *name, const struct stat *status) {
+int packer_add_link(Packer *packer, int parent, const char *name, const struct stat *status) {
     ssize_t n = readlinkat(parent, name, packer->chunk, PATH_MAX);
     if (n < 0)
         return fail_to_read(packer, errno);
@@ -158,8 +171,7 @@ static int pack_directory(Packer *packer, int fd, const struct stat *status, uns
     int r = tree_list(fd, &directory);
     if (r < 0)
         return fail_to_read(packer, r);
-    describe(packer, status);
-    r = write_header(packer);
+    r = packer_add_header(packer, status);
 
     while (r >= 0) {
         r = tree_list_next(directory, &name);
@@ -197,7 +209,7 @@ static int pack_entry(Packer *packer, int parent, const char *name, unsigned dep
         return error_set(packer->error, ERROR_LIMIT_EXCEEDED, "the tree has more than %d entries", TREE_ENTRIES_MAX);
 
     if (S_ISLNK(status.st_mode))
-        return pack_link(packer, parent, name, &status);
+        return packer_add_link(packer, parent, name, &status);
 
     if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
         /* By now it may be something else, such as a FIFO, so look again at what was opened. */
@@ -205,7 +217,7 @@ static int pack_entry(Packer *packer, int parent, const char *name, unsigned dep
         if (fd < 0 || fstat(fd, &status) < 0)
             return errno == ENOENT && depth > 0 ? 0 : fail_to_read(packer, errno);
         if (S_ISREG(status.st_mode))
-            return pack_file(packer, fd, &status);
+            return packer_add_file(packer, fd, &status);
         if (S_ISDIR(status.st_mode))
             return pack_directory(packer, TAKE_FD(fd), &status, depth);
     }
@@ -217,26 +229,9 @@ static int pack_entry(Packer *packer, int parent, const char *name, unsigned dep
 int tree_pack_as(int out, const char *path, const char *name, const char *const *excludes, Error *error) {
     AUTO(packer_done) Packer packer = {.out = out, .excludes = excludes, .root_end = strlen(name), .error = error};
 
-    packer.archive = archive_write_new();
-    packer.entry = archive_entry_new();
-    packer.links = archive_entry_linkresolver_new();
-    packer.chunk = calloc(1, TREE_CHUNK);
-    if (!packer.archive || !packer.entry || !packer.links || !packer.chunk)
-        return error_oom(error);
     buffer_append_string(&packer.stored, name);
     buffer_append_string(&packer.shown, path);
-
-    archive_entry_linkresolver_set_strategy(packer.links, ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE);
-    if (archive_write_set_format_pax(packer.archive) != ARCHIVE_OK ||
-        archive_write_set_format_option(packer.archive, "pax", "hdrcharset", "BINARY") != ARCHIVE_OK ||
-        archive_write_set_bytes_per_block(packer.archive, 0) != ARCHIVE_OK ||
-        archive_write_open(packer.archive, &packer, NULL, on_output, NULL) != ARCHIVE_OK)
-        return fail_to_write(&packer);
-
-    int r = pack_entry(&packer, AT_FDCWD, path, 0);
-    if (r < 0)
-        return r;
-    return archive_write_close(packer.archive) != ARCHIVE_OK || packer_flush(&packer) < 0 ? fail_to_write(&packer) : 0;
+    return packer_open(&packer) ?: pack_entry(&packer, AT_FDCWD, path, 0) ?: packer_close(&packer);
 }
 
 int tree_pack(int out, const char *path, const char *const *excludes, Error *error) {

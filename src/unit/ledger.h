@@ -48,6 +48,8 @@ typedef struct Ledger {
     uint64_t commands, scratch_device, scratch_used, records_lost;
     char cause[512]; /* of a failure */
     uint64_t held;   /* it is frozen by an alarm */
+    /* On the host's disk, by snapshots and by what was copied in. */
+    uint64_t store_used;
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

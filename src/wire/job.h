@@ -13,8 +13,17 @@ typedef enum Operation {
     OPERATION_REMOVE,
     OPERATION_IMPORT,
     OPERATION_EXPORT,
+    OPERATION_SAVE,    /* writes an archive of all the task's files to stdout */
+    OPERATION_RESTORE, /* reads its ARCHIVEs with Fetches */
+    OPERATION_DIFF,    /* likewise */
     OPERATION_COUNT,
 } Operation;
+
+/* A job writes this to its stderr, little-endian, and gets that part of its ARCHIVEs, laid end to end, on its stdin. */
+typedef struct Fetch {
+    uint64_t offset, length;
+} Fetch;
+#define FETCH_MAX (1 * MIB)
 
 /* When a job exits, what is in its pipes is sent without waiting for credit, up to this much of each. */
 #define STREAM_FINAL_MAX (4 * MIB)

@@ -81,6 +81,17 @@ typedef enum MessageType {
     MESSAGE_OPEN_AUDIT,
     MESSAGE_READ_AUDIT,
     MESSAGE_READ_METRICS,
+
+    /* From cordond to the keeper, for the methods of snapshots. For a fork, the parent answers SHARE with a pipe that
+     * carries its files, and the new task gets that pipe with ADOPT. */
+    MESSAGE_SNAPSHOT,
+    MESSAGE_ROLLBACK,
+    MESSAGE_LIST_SNAPSHOTS,
+    MESSAGE_REMOVE_SNAPSHOT,
+    MESSAGE_DIFF,
+    MESSAGE_READ_DIFF,
+    MESSAGE_SHARE,
+    MESSAGE_ADOPT,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -256,7 +267,17 @@ typedef enum FieldType {
     X(GATE_PID, NUMBER, NULL) \
     X(RECORD, FLAG, NULL) \
     X(RECORD_SIZE, NUMBER, NULL) \
-    X(RECORD_COMMAND_SIZE, NUMBER, NULL)
+    X(RECORD_COMMAND_SIZE, NUMBER, NULL) \
+    /* Snapshots and forks. An ARCHIVE is "SIZE PATH": its size, and the directory that it stands for. */ \
+    X(SNAPSHOT, TEXT, NULL) \
+    X(CREATED, NUMBER, "created_usec") \
+    X(ROOM, NUMBER, NULL) \
+    X(BASELINE, FLAG, NULL) \
+    X(LIST, FLAG, NULL) \
+    X(ARCHIVE, TEXTS, NULL) \
+    X(SCRATCH_DEVICE, NUMBER, NULL) \
+    X(PARENT_TASK, TEXT, NULL) \
+    X(ORDER, BYTES, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,
