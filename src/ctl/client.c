@@ -11,6 +11,8 @@
 #include "ctl/output.h"
 
 #define RESTART_PATIENCE (60 * USEC_PER_SEC)
+/* With a cordond that we have never reached, and that may not be installed. */
+#define ABSENCE_PATIENCE (2 * USEC_PER_SEC)
 
 int client_connect(sd_bus **ret, Error *error) {
     int r = sd_bus_open_system(ret);
@@ -161,7 +163,8 @@ static int translate(const sd_bus_error *failure, Error *error) {
                                SD_BUS_ERROR_NAME_HAS_NO_OWNER, SD_BUS_ERROR_TIMEOUT,
                                "org.freedesktop.DBus.Error.TimedOut") ||
         startswith(name, "org.freedesktop.DBus.Error.Spawn.") || startswith(name, "org.freedesktop.systemd1.")) {
-        error_format(error, ERROR_FAILED, "cordond does not answer (see \"cordonctl doctor\"): %s", message);
+        error_format(error, streq(name, SD_BUS_ERROR_NO_REPLY) ? ERROR_RESTARTING : ERROR_FAILED,
+                     "cordond does not answer (see \"cordonctl doctor\"): %s", message);
         return -EDAEMON;
     }
     return error_set(error, ERROR_FAILED, "%s", message);
@@ -199,18 +202,56 @@ static int call_once(sd_bus *bus, const char *path, const Call *call, json_t **r
     return client_read_reply(reply, ret, error);
 }
 
-int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error) {
-    return call_once(bus, NULL, call, ret, error);
+static int call_patiently(sd_bus *bus, const char *path, const Call *call, json_t **ret, Error *error);
+
+/* The keeper of a task from before RequestId would ignore it, and knows no ListCommands either. */
+static bool may_repeat(sd_bus *bus, const char *path, const Call *call) {
+    const Call probe = {.member = "ListCommands", .repeatable = true};
+
+    return sd_bus_is_open(bus) > 0 &&
+           (call->repeatable ||
+            (call->identified && (!path || call_patiently(bus, path, &probe, NULL, &(Error){0}) >= 0)));
 }
 
-int task_call(const Task *task, const Call *call, json_t **ret, Error *error) {
+static int call_patiently(sd_bus *bus, const char *path, const Call *call, json_t **ret, Error *error) {
+    bool was_there = path;
     Retry retry = {0};
 
     for (uint64_t delay;; usleep((useconds_t) delay)) {
-        int r = call_once(task->bus, task->path, call, ret, error);
-        if (r != -EDAEMON || !call->repeatable || (delay = retry_delay(&retry)) == 0)
+        int r = call_once(bus, path, call, ret, error);
+        if (r >= 0 || (r == -EDAEMON ? !may_repeat(bus, path, call) : error->kind != ERROR_RESTARTING))
+            return r;
+
+        was_there |= error->kind == ERROR_RESTARTING;
+        if ((delay = retry_delay(&retry)) == 0 || (!was_there && retry.latest - retry.first > ABSENCE_PATIENCE))
             return r;
     }
+}
+
+static int call_identified(sd_bus *bus, const char *path, const Call *call, json_t **ret, Error *error) {
+    json_auto_t *options = json_copy((json_t *) call->options);
+    Call copy = *call;
+    sd_id128_t id;
+
+    if (sd_id128_randomize(&id) < 0 ||
+        (!json_object_get(options, "RequestId") &&
+         json_object_set_new(options, "RequestId", json_string(SD_ID128_TO_STRING(id))) < 0))
+        return error_oom(error);
+    copy.options = options;
+
+    int r = call_patiently(bus, path, &copy, ret, error);
+    /* The cordond that runs may still be the one from before an upgrade. */
+    if (r < 0 && startswith(error->message, "option RequestId: unknown option"))
+        return call_once(bus, path, call, ret, error);
+    return r;
+}
+
+int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error) {
+    return (call->identified ? call_identified : call_patiently)(bus, NULL, call, ret, error);
+}
+
+int task_call(const Task *task, const Call *call, json_t **ret, Error *error) {
+    return (call->identified ? call_identified : call_patiently)(task->bus, task->path, call, ret, error);
 }
 
 int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata,
@@ -241,7 +282,7 @@ int task_find(sd_bus *bus, const char *name, Task *ret, Error *error) {
 
     int r = argument_check_text("the task", name, error);
     if (r >= 0)
-        r = manager_call(bus, &(Call){.member = "GetTask", .text = name}, &reply, error);
+        r = manager_call(bus, &(Call){.member = "GetTask", .text = name, .repeatable = true}, &reply, error);
     if (r < 0)
         return r;
 
@@ -284,7 +325,9 @@ int job_start(const Task *task, const Call *call, Job *job, Error *error) {
         return r;
     job->handle = (uint64_t) json_integer_value(json_array_get(started, 0));
 
-    r = task_call(task, &(Call){.member = "Attach", .handle = &job->handle, .timeout = call->timeout}, &pipes, error);
+    r = task_call(task,
+                  &(Call){.member = "Attach", .handle = &job->handle, .repeatable = true, .timeout = call->timeout},
+                  &pipes, error);
     if (r >= 0 && json_unpack(pipes, "[iii]", &job->fds[0], &job->fds[1], &job->fds[2]) < 0)
         r = error_errno(error, EBADMSG, "cannot read the answer of cordond");
     for (size_t i = 0; i < ELEMENTSOF(job->fds) && r >= 0; i++)

@@ -29,6 +29,7 @@ typedef struct Call {
     char *const *argv;
     const json_t *options;
     bool repeatable;  /* made again if cordond restarts */
+    bool identified;  /* likewise, with a RequestId among its options so that it is not carried out twice */
     uint64_t timeout; /* by default none */
 } Call;
 

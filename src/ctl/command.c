@@ -241,9 +241,10 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
     if (json_object_set_new(options, "Lossless", json_true()) < 0 ||
         (arguments->terminal && describe_terminal(options, arguments->task_options) < 0))
         return error_oom(error);
-    r = job_start(command->task,
-                  &(Call){.member = "Spawn", .argv = argv, .options = options, .timeout = JOB_START_TIMEOUT},
-                  &command->job, error);
+    r = job_start(
+        command->task,
+        &(Call){.member = "Spawn", .argv = argv, .options = options, .identified = true, .timeout = JOB_START_TIMEOUT},
+        &command->job, error);
     if (r < 0)
         return r;
 

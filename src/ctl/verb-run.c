@@ -94,9 +94,10 @@ static int run_create_task(Run *run, bool bound, Error *error) {
         return error_oom(error);
     int r = check_copy_in(arguments, error) ?: client_connect(&run->bus, error);
     if (r >= 0)
-        r = manager_call(run->bus,
-                         &(Call){.member = "CreateTask", .text = arguments->profile ?: "", .options = options}, &reply,
-                         error);
+        r = manager_call(
+            run->bus,
+            &(Call){.member = "CreateTask", .text = arguments->profile ?: "", .options = options, .identified = true},
+            &reply, error);
     if (r < 0)
         return r;
     run->task =

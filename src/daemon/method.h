@@ -25,6 +25,7 @@
       (FIELD_HANDLE, FIELD_ROWS, FIELD_COLUMNS), (0)) \
     X("Wait", ROLE_RUN, WAIT, "ta{sv}", "handle\0options\0", "ia{sv}", "status\0details\0", OPTIONS_WAIT, \
       (FIELD_HANDLE), (FIELD_STATUS)) \
+    X("ListCommands", ROLE_RUN, LIST_COMMANDS, "", "", "aa{sv}", "commands\0", 0, (0), (0)) \
     X("WriteFile", ROLE_RUN, WRITE_FILE, "ssa{sv}", "path\0data\0options\0", "", "", \
       OPTIONS_INPUT | OPTIONS_WRITE | OPTIONS_OFFSET, (FIELD_PATH, FIELD_DATA), (0)) \
     X("ReadFile", ROLE_RUN, READ_FILE, "sa{sv}", "path\0options\0", "sa{sv}", "data\0details\0", \

@@ -31,6 +31,7 @@ void quota_add(Host *host, const Task *task) {
     Amounts claim = task->ticket.claim;
     bool is_built = task->built || task->phase > PHASE_STARTING;
 
+    claim.of[RESOURCE_SCRATCH] += MIN(task->ledger.store_used, 1024 * TIB);
     if (!is_built)
         host->room.promised += claim.of[RESOURCE_SCRATCH];
     /* What a task is about to take is guessed. Once it is built, the kernel has counted it. */

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -58,6 +59,14 @@ static int prepare(const Message *setup, const Message *request, Error *error) {
     return 0;
 }
 
+/* Puts the command before every init in the eyes of the OOM killer. Only a process that others may trace can write its
+ * score, so this comes last, when it holds nothing that the command will not. */
+static void raise_oom_score(void) {
+    fd_close(CHILD_FD_REPORT);
+    if (prctl(PR_SET_DUMPABLE, 1) >= 0)
+        (void) file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+}
+
 /* Fails as a shell would: with a line on stderr and a status. */
 static int run_command(const Message *request, Error *error) {
     AUTO_FREE const char **argv = message_texts(request, FIELD_ARGUMENT);
@@ -65,6 +74,7 @@ static int run_command(const Message *request, Error *error) {
     if (!argv || !argv[0] || !variables)
         return error_oom(error);
 
+    raise_oom_score();
     environ = (char **) variables;
     execvp(argv[0], (char **) argv);
 
@@ -106,6 +116,6 @@ pid_t child_start(const Message *setup, const Message *request, const ChildFds *
         run(setup, request, fds);
     if (pid < 0 && errno == EAGAIN)
         return error_set(error, ERROR_LIMIT_EXCEEDED,
-                         "cannot start a process: the task has as many as TasksMax= allows");
+                         "cannot start a process: the task, or its owner, has as many as TasksMax= allows");
     return pid < 0 ? error_errno(error, errno, "cannot start a process") : pid;
 }

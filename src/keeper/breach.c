@@ -9,11 +9,19 @@ Breach breach_of_limit(const Keeper *keeper, Limit limit, const char *result) {
     return (Breach){info->key, info->noun, result, info->quantity, keeper->limits.of[limit]};
 }
 
+Breach breach_of_quota(Limit limit, const char *result) {
+    return (Breach){"Quota", limit_info[limit].noun, result, limit_info[limit].quantity, .is_shared = true};
+}
+
 Sentence breach_sentence(const Breach *breach, const char *subject) {
     Sentence sentence;
 
-    snprintf(sentence.text, sizeof(sentence.text), "%s ran into the %s limit (%s=%s).", subject, breach->noun,
-             breach->key, quantity_format(breach->quantity, breach->value).text);
+    if (breach->is_shared)
+        snprintf(sentence.text, sizeof(sentence.text), "%s ran into a %s quota that its task shares with others.",
+                 subject, breach->noun);
+    else
+        snprintf(sentence.text, sizeof(sentence.text), "%s ran into the %s limit (%s=%s).", subject, breach->noun,
+                 breach->key, quantity_format(breach->quantity, breach->value).text);
     return sentence;
 }
 

@@ -10,6 +10,7 @@ typedef struct Breach {
     const char *result; /* of a command that it ends */
     Quantity quantity;
     uint64_t value;
+    bool is_shared; /* with other tasks; we do not know its value */
 } Breach;
 
 typedef struct Sentence {
@@ -17,6 +18,8 @@ typedef struct Sentence {
 } Sentence;
 
 Breach breach_of_limit(const Keeper *keeper, Limit limit, const char *result);
+/* The same kind of limit, but that of the owner's slice or of the host. */
+Breach breach_of_quota(Limit limit, const char *result);
 /* "SUBJECT ran into the memory limit (MemoryMax=1G)." */
 Sentence breach_sentence(const Breach *breach, const char *subject);
 /* A "limit" record: of a command, or with the handle 0, of the task. */

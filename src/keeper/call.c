@@ -44,15 +44,20 @@ static void add_output(const Call *call, Draft *draft) {
 
     for (int i = 1; i < 3; i++) {
         Channel *channel = &call->job->channels[i];
+        Buffer again = {0};
 
+        /* This answer, too, may be lost with cordond. */
+        if (call->type == MESSAGE_EXEC && call->job->request)
+            buffer_append(&again, buffer_data(&channel->data), channel_available(channel, call->base64));
         replaced |= channel_take(channel, channel_available(channel, call->base64), call->base64, draft,
                                  i == 1 ? FIELD_STDOUT : FIELD_STDERR);
         /* The start of a character that the bound cut. */
         if (call->type == MESSAGE_EXEC) {
             channel->dropped += channel->data.size;
             buffer_done(&channel->data);
+            channel->data = again;
         }
-        more |= channel->data.size > 0 && !channel->attached;
+        more |= channel->data.size > 0 && !channel->attached && call->type != MESSAGE_EXEC;
         dropped += channel->dropped;
         if (call->job->overflow != OVERFLOW_DROP_NEWEST)
             channel->dropped = 0;

@@ -14,8 +14,10 @@ static void client_free(Client *client) {
 
     TAILQ_FOREACH (job, &client->keeper->jobs, link)
         TAILQ_FOREACH_SAFE (call, &job->calls, link)
-            if (call->client == client)
+            if (call->client == client) {
+                client->keeper->unanswered |= call->type == MESSAGE_EXEC && job->handle == 1;
                 call_free(call);
+            }
     gate_forget_client(client);
     TAILQ_REMOVE(&client->keeper->clients, client, entry);
     link_free(client->link);
@@ -59,10 +61,11 @@ static void on_close(Link *link, int code, void *userdata) {
     Keeper *keeper = client->keeper;
 
     client_free(client);
-    /* Nobody is left to take the answer of a Run, or the files of a task that lingers. */
-    if (TAILQ_EMPTY(&keeper->clients) &&
-        (message_flag(&keeper->spec.message, FIELD_ONE_SHOT) || keeper->ledger.state == TASK_ENDED))
+    /* The command of a Run was lost on its way. */
+    if (TAILQ_EMPTY(&keeper->clients) && message_flag(&keeper->spec.message, FIELD_ONE_SHOT) &&
+        keeper->ledger.commands == 0)
         keeper_end(keeper, RESULT_ABANDONED);
+    keeper_await_collection(keeper);
 }
 
 /* Only root can reach the socket. */
@@ -78,6 +81,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 
     client->keeper = keeper;
     TAILQ_INSERT_TAIL(&keeper->clients, client, entry);
+    keeper_await_collection(keeper);
 
     /* The state may have changed since cordond read the ledger. */
     Draft draft = draft_new(MESSAGE_STATE, 0);

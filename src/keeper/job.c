@@ -8,6 +8,7 @@
 #include "keeper/gate.h"
 #include "keeper/group.h"
 #include "keeper/outcome.h"
+#include "keeper/rejoin.h"
 #include "keeper/watch.h"
 
 #define BUFFERED_MAX (64 * MIB)
@@ -39,6 +40,8 @@ void job_free(Job *job) {
     strv_free(job->blocked);
     free(job->path);
     free(job->caller);
+    free(job->summary);
+    free(job->request);
     free(job);
 }
 DEFINE_CLEANUP(Job *, job_free)
@@ -172,7 +175,7 @@ int job_start(Keeper *keeper, Operation operation, const Message *request, Job *
     };
     TAILQ_INIT(&job->calls);
     TAILQ_INSERT_TAIL(&keeper->jobs, job, link);
-    if (!job->path || !job->caller)
+    if (!job->path || !job->caller || rejoin_remember(job, request) < 0)
         return error_oom(error);
     choose_bounds(job, request);
 

@@ -16,7 +16,8 @@ struct Job {
     uint64_t handle;
     Operation operation;
     char *path, *caller;
-    Group *group; /* of a command, until it is done */
+    char *summary, *request; /* its command line, and the RequestId if it has one */
+    Group *group;            /* of a command, until it is done */
     Channel channels[3];
     Overflow overflow;
     uint64_t output_max;

@@ -9,6 +9,7 @@
 
 /* How long a closing task waits for jobs to die and for readers to take their output. */
 #define CLOSE_GRACE_USEC (3 * USEC_PER_SEC)
+#define RESTART_GRACE_USEC (15 * USEC_PER_SEC)
 
 void keeper_save(Keeper *keeper) {
     int r = ledger_write(KEEPER_FD_LEDGER, &keeper->ledger);
@@ -170,6 +171,15 @@ static int on_collection_over(sd_event_source *source, uint64_t now, void *userd
     return 0;
 }
 
+void keeper_await_collection(Keeper *keeper) {
+    uint64_t left = keeper->collect_until - MIN(keeper->collect_until, now_usec(CLOCK_MONOTONIC));
+
+    if (keeper->collect_until > 0 && !keeper->closing &&
+        timer_set(keeper->event, &keeper->deadline,
+                  TAILQ_EMPTY(&keeper->clients) ? MIN(left, RESTART_GRACE_USEC) : left, on_collection_over, keeper) < 0)
+        close_task(keeper);
+}
+
 void keeper_end(Keeper *keeper, TaskResult result) {
     bool first = keeper->ledger.state != TASK_ENDED;
 
@@ -183,11 +193,13 @@ void keeper_end(Keeper *keeper, TaskResult result) {
         (void) file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.kill", "1");
     }
 
-    bool lingers = first && (result == RESULT_TIMEOUT || result == RESULT_IDLE) && !TAILQ_EMPTY(&keeper->clients) &&
-                   message_text(&keeper->spec.message, FIELD_BOUND_TO) &&
-                   !message_flag(&keeper->spec.message, FIELD_ONE_SHOT);
-    if (!lingers ||
-        timer_set(keeper->event, &keeper->deadline, keeper->limits.of[LIMIT_COLLECT], on_collection_over, keeper) < 0)
+    bool is_awaited = message_flag(&keeper->spec.message, FIELD_ONE_SHOT)
+                          ? keeper->unanswered && (result == RESULT_FINISHED || result == RESULT_TIMEOUT)
+                          : result == RESULT_TIMEOUT || result == RESULT_IDLE;
+    if (first && is_awaited && message_text(&keeper->spec.message, FIELD_BOUND_TO)) {
+        keeper->collect_until = now_usec(CLOCK_MONOTONIC) + keeper->limits.of[LIMIT_COLLECT];
+        keeper_await_collection(keeper);
+    } else
         close_task(keeper);
 }
 

@@ -21,7 +21,7 @@ typedef struct Recorder Recorder;
 /* What watch.c saw last. */
 typedef struct Watch {
     sd_event_source *timer;
-    uint64_t oom_kills, refused_forks;
+    uint64_t ooms, oom_kills, refused_forks;
     unsigned refusing_looks;   /* in a row, at which more forks had been refused */
     uint64_t disk_used_before; /* at the last look that found room */
     uint64_t disk_full_since;  /* 0 while there is room */
@@ -44,6 +44,8 @@ typedef struct Keeper {
     uint64_t last_handle, last_expose, output_logged;
     size_t call_count;
     bool ready, closing;
+    bool unanswered;        /* its Run was lost with cordond */
+    uint64_t collect_until; /* while it lingers */
     sd_event_source *deadline, *idle;
     Watch watch;
 } Keeper;
@@ -56,6 +58,8 @@ int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error)
 void keeper_alarm(Keeper *keeper, bool hold, const char *cause);
 /* Only the first result counts. */
 void keeper_end(Keeper *keeper, TaskResult result);
+/* A task that lingers does so only briefly without a cordond. For when one has come or gone. */
+void keeper_await_collection(Keeper *keeper);
 /* Ends it with RESULT_FAILED, or before it was ready RESULT_SETUP_FAILED. */
 void keeper_fail(Keeper *keeper, const char *cause);
 /* After anything has happened: restarts the idle clock, or exits if the task is closing and all is sent. */

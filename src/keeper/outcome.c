@@ -142,6 +142,13 @@ static void explain_broken_transfer(Job *job) {
 
 void outcome_settle(Job *job) {
     job->wall_usec = job->exited_at - job->started;
+    /* Whatever it believes, what it read or wrote may be wrong. */
+    if (job->keeper->ledger.result == RESULT_DISK_FAILED) {
+        job->killed = true;
+        job->signal = SIGKILL;
+        job->status = 128 + SIGKILL;
+        job->breach = (Breach){0};
+    }
     if (job->breach.key && streq(job->breach.result, "timeout")) {
         /* It may have got to its own end first. */
         if (job->signal == SIGKILL)

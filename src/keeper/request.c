@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "keeper/call.h"
 #include "keeper/gate.h"
+#include "keeper/rejoin.h"
 
 typedef struct Request {
     Keeper *keeper;
@@ -80,9 +81,30 @@ static int handle_annotate(const Request *request, Error *error) {
     return reply(request);
 }
 
+static int handle_list_commands(const Request *request, Error *error) {
+    Draft draft = draft_new(MESSAGE_REPLY, request->message->id);
+
+    rejoin_list(request->keeper, &draft);
+    client_reply(request->client, request->message->id, &draft, NULL, 0);
+    return 0;
+}
+
+static int rejoin_run(const Request *request, Job *job, Error *error) {
+    bool ends_task = message_flag(&request->keeper->spec.message, FIELD_ONE_SHOT) && job->handle == 1;
+
+    int r = call_start(job, request->client, request->message, UNLIMITED, error);
+    if (r >= 0 && ends_task)
+        request->keeper->unanswered = false;
+    if (r >= 0 && ends_task && job->done)
+        keeper_end(request->keeper, RESULT_FINISHED);
+    return r;
+}
+
 /* Starts a job, and answers when it is done. */
 static int handle_run(const Request *request, Error *error) {
-    Job *job;
+    Job *job = rejoin_find(request->keeper, request->message);
+    if (job)
+        return rejoin_run(request, job, error);
 
     int r = job_start(request->keeper, request->operation, request->message, &job, error);
     if (r >= 0)
@@ -95,9 +117,9 @@ static int handle_run(const Request *request, Error *error) {
 
 /* Starts a job, and answers with its handle. */
 static int handle_spawn(const Request *request, Error *error) {
-    Job *job;
+    Job *job = rejoin_find(request->keeper, request->message);
 
-    int r = job_start(request->keeper, request->operation, request->message, &job, error);
+    int r = job ? 0 : job_start(request->keeper, request->operation, request->message, &job, error);
     if (r < 0)
         return r;
 
@@ -174,6 +196,7 @@ static const struct {
     [MESSAGE_EXPOSE] = {handle_expose},
     [MESSAGE_EXEC] = {handle_run, .waits = true, .operation = OPERATION_COMMAND},
     [MESSAGE_SPAWN] = {handle_spawn, .operation = OPERATION_COMMAND},
+    [MESSAGE_LIST_COMMANDS] = {handle_list_commands},
     [MESSAGE_ATTACH] = {handle_attach, .names_job = true},
     [MESSAGE_READ_OUTPUT] = {handle_wait, .names_job = true, .waits = true},
     [MESSAGE_WRITE_INPUT] = {handle_write_input, .names_job = true, .waits = true},

@@ -4,6 +4,7 @@
 
 #include "base/timer.h"
 #include "keeper/group.h"
+#include "keeper/health.h"
 #include "keeper/job.h"
 #include "unit/usage.h"
 
@@ -48,12 +49,17 @@ static Group *largest_group(Keeper *keeper, uint64_t (*measure)(const Keeper *, 
 /* The kernel has chosen and killed the group already. */
 static void check_memory(Keeper *keeper) {
     uint64_t kills = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_PAYLOAD, "memory.events", "oom_kill");
-    Breach breach = breach_of_limit(keeper, LIMIT_MEMORY, "memory");
     Group *group;
 
     if (kills == keeper->watch.oom_kills)
         return;
     keeper->watch.oom_kills = kills;
+
+    /* This one is counted where the limit is. */
+    uint64_t ooms = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_PAYLOAD, "memory.events", "oom");
+    Breach breach = ooms == keeper->watch.ooms ? breach_of_quota(LIMIT_MEMORY, "memory")
+                                               : breach_of_limit(keeper, LIMIT_MEMORY, "memory");
+    keeper->watch.ooms = ooms;
     TAILQ_FOREACH (group, &keeper->groups, link) {
         if (group->out_of_memory || group_counter(group, "memory.events", "oom_kill") == 0)
             continue;
@@ -81,6 +87,9 @@ static void check_processes(Keeper *keeper, const Job *exited) {
                                watch->refusing_looks >= REFUSING_LOOKS_MAX ? 1 : MAX(breach.value / 4, 2));
     Group *group = (!hog || !crowded) && exited ? exited->group : hog;
     const Job *job = group ? job_find(keeper, group->handle) : NULL;
+    uint64_t peak = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.peak", NULL);
+    if (peak > 0 && peak < breach.value)
+        breach = breach_of_quota(LIMIT_PROCESSES, "processes");
     if (!job || job->breach.key != breach.key)
         breach_record(keeper, &breach, group ? group->handle : 0);
     blame(keeper, group, &breach, crowded && hog);
@@ -169,6 +178,7 @@ void watch_check(Keeper *keeper, Job *exited) {
     check_memory(keeper);
     check_processes(keeper, exited);
     check_disk(keeper, exited);
+    health_check(keeper);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {

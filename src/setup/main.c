@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -27,6 +28,8 @@
 #include "wire/job.h"
 
 #define JOURNAL_PATIENCE_USEC (10 * USEC_PER_SEC)
+/* When a slice runs out of memory, commands (1000) go first, then an init with its /dev/shm, and never a keeper. */
+#define INIT_OOM_SCORE 990
 
 typedef struct Setup {
     Spec spec;
@@ -86,6 +89,8 @@ static int build(Setup *setup, Error *error) {
         (r = root_build_keeper(&setup->spec.message, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
+        (r = setup->keeper_fds[KEEPER_FD_HEALTH] =
+             mounts_open_confined(name_format("/sys/fs/ext4/dm-%u", minor(device)).text, error)) < 0 ||
         (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0 ||
         (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
         return r;
@@ -101,6 +106,11 @@ static int record_start(Setup *setup, Error *error) {
     int r = journal_new(JOURNAL_SOCKET, "cordon-setup", &setup->spec.message, NULL, &journal);
     if (r < 0)
         return error_errno(error, r, "cannot write to the journal");
+    setup->ledger.start_recorded = START_IN_DOUBT;
+    r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
+    if (r < 0)
+        return error_errno(error, r, "cannot write the ledger");
+
     lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate_uid);
     if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
         return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
@@ -138,6 +148,11 @@ static int open_payload_cgroup(const Setup *setup, const char *name, Error *erro
 
 static int become_init(const Setup *setup, int user_namespace, Error *error) {
     int fds[INIT_FD_COUNT] = {[INIT_FD_KEEPER] = INIT_FD_KEEPER}, program, r;
+
+    /* Set by root, this is also the least that a command can give itself. */
+    r = file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", INIT_OOM_SCORE);
+    if (r < 0)
+        return error_errno(error, r, "cannot set the OOM score");
 
     if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-init", error)) < 0 ||
         (r = fds[INIT_FD_COMMANDS_CGROUP] = open_payload_cgroup(setup, CGROUP_COMMANDS, error)) < 0 ||

@@ -8,6 +8,7 @@
 
 #include "base/quantity.h"
 #include "base/strv.h"
+#include "unit/history.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
 #include "unit/mapping.h"
@@ -26,19 +27,25 @@ static void remove_mapping(const char *name) {
         log_warning("Cannot remove %s: %s", name, strerror(-r));
 }
 
-/* Another task's sweep may have failed to start. A mapping without a runtime directory has no unit any more. */
 static void remove_mappings(const char *own) {
     AUTO(strv_freep) char **names = NULL;
 
     (void) mapping_list(&names);
-    STRV_FOREACH (name, names) {
-        Name id = layout_task_of_mapping(*name);
-
-        if (streq(id.text, own))
+    STRV_FOREACH (name, names)
+        if (streq(layout_task_of_mapping(*name).text, own))
             remove_mapping(*name);
-        else if (id.text[0] && access(layout_runtime(id.text, NULL).text, F_OK) < 0 && errno == ENOENT)
-            (void) mapping_remove(*name, true);
-    }
+    mapping_remove_orphans();
+}
+
+static bool has_start_record(const char *id, const Ledger *ledger) {
+    AUTO(sd_journal_closep) sd_journal *history = NULL;
+
+    if (ledger->start_recorded != START_IN_DOUBT)
+        return ledger->start_recorded;
+    if (history_open(&history) < 0)
+        return false;
+    (void) history_catch_up(history, id);
+    return history_find(history, id, AUDIT_START) > 0;
 }
 
 /* The gate follows the keeper out by itself. Its last records belong before the stop record. */
@@ -89,7 +96,7 @@ int main(void) {
 
         if (ledger.result == RESULT_NONE)
             take_result_from_systemd(&ledger);
-        if (!ledger.start_recorded)
+        if (!has_start_record(spec.id, &ledger))
             lifecycle_record_start(journal, &spec.message, 0, 0);
         journal_count_lost(journal, ledger.records_lost);
         (void) journal_flush(journal, PATIENCE_USEC / 2);

@@ -67,6 +67,7 @@ enum {
     KEEPER_FD_LEDGER,
     KEEPER_FD_SCRATCH, /* an empty directory on scratch, to ask how full it is */
     KEEPER_FD_GATE,
+    KEEPER_FD_HEALTH, /* scratch's directory in /sys/fs/ext4 */
     KEEPER_FD_COUNT,
 };
 

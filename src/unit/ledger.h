@@ -26,7 +26,11 @@ typedef enum TaskState {
     X(IDLE, "idle", "reached its idle time limit") \
     X(KILLED, "killed", "was killed") \
     X(FAILED, "failed", "failed") \
-    X(DENIED, "denied", "was stopped because of a blocked connection")
+    X(DENIED, "denied", "was stopped because of a blocked connection") \
+    X(DISK_FAILED, "disk-failed", \
+      "was ended because its scratch could not be written: the host's disk is full or faulty") \
+    X(INTERRUPTED, "interrupted", "was cut off when the host went down") \
+    X(UNKNOWN, "unknown", "has ended, and the record of how was lost")
 
 typedef enum TaskResult {
 #define X(result, name, phrase) RESULT_##result,
@@ -38,6 +42,9 @@ typedef enum TaskResult {
 const char *task_state_name(TaskState state);
 const char *task_result_name(TaskResult result);
 const char *task_result_phrase(TaskResult result);
+
+/* Of start_recorded, while setup is writing that record. */
+#define START_IN_DOUBT 2
 
 #define LEDGER_VERSION 1
 

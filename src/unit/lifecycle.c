@@ -52,3 +52,11 @@ void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *
         record_keyed_number(&record, usage_keys[item], usage.of[item]);
     journal_write(journal, &record);
 }
+
+void lifecycle_record_late_stop(Journal *journal, const Message *spec, TaskResult result) {
+    Record record = record_new(AUDIT_STOP, "Task %s %s.", title(spec), task_result_phrase(result));
+
+    record.priority = LOG_WARNING;
+    record_text(&record, "CORDON_RESULT", task_result_name(result));
+    journal_write(journal, &record);
+}

@@ -5,9 +5,11 @@
 #include <linux/dm-ioctl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/strv.h"
+#include "unit/layout.h"
 
 #define LIST_SIZE (512 * KIB)
 
@@ -61,4 +63,16 @@ int mapping_list(char ***ret) {
     }
     *ret = TAKE_PTR(names);
     return 0;
+}
+
+void mapping_remove_orphans(void) {
+    AUTO(strv_freep) char **names = NULL;
+
+    (void) mapping_list(&names);
+    STRV_FOREACH (name, names) {
+        Name id = layout_task_of_mapping(*name);
+
+        if (id.text[0] && access(layout_runtime(id.text, NULL).text, F_OK) < 0 && errno == ENOENT)
+            (void) mapping_remove(*name, true);
+    }
 }

@@ -11,3 +11,5 @@ int mapping_device(const char *name, dev_t *ret);
 int mapping_remove(const char *name, bool deferred);
 /* The names of all mappings on the host. */
 int mapping_list(char ***ret);
+/* Removes those of tasks whose unit is gone, and whose sweep did not run to its end. */
+void mapping_remove_orphans(void);

@@ -1,0 +1,1 @@
+executable('cordon-recover', 'main.c', dependencies: unit_dep, install: true, install_dir: libexecdir)
