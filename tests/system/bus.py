@@ -18,6 +18,7 @@ SIGNATURES = {
     "Signal": "ti", "Resize": "tqq", "Wait": "ta{sv}",
     "WriteFile": "ssa{sv}", "ReadFile": "sa{sv}", "ListDirectory": "sa{sv}", "Stat": "sa{sv}", "Remove": "sa{sv}",
     "Import": "sa{sv}", "Export": "sa{sv}",
+    "ListCommands": "", "ListQuotas": "",
     "Annotate": "sa{ss}", "Freeze": "", "Thaw": "", "Stop": "",
     "CreateVolume": "sa{sv}", "RemoveVolume": "sa{sv}", "ListVolumes": "",
 }

@@ -100,3 +100,9 @@ def pytest_runtest_teardown(item, nextitem):
     """Nothing is left after each file. This is no fixture, which pytest 7 might end before the file's tasks."""
     if not is_preparing(item) and (nextitem is None or nextitem.module is not item.module or is_preparing(nextitem)):
         wait_until(lambda: not leftovers(), leftovers)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", type=int, default=12, metavar="TASKS", help="the length of the soak")
+    parser.addoption("--soak-seed", type=int, default=1)
+    parser.addoption("--fault-part", default="1/1", metavar="K/N", help="the slow fault test takes every Nth step")

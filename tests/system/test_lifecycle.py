@@ -88,11 +88,16 @@ def test_nothing_is_left_after_a_limit(option, command, status, limit, result):
 
 
 def test_nothing_is_left_after_a_failed_start(manager, create):
-    with refused("StartFailed", "ScratchSize=60G", "does not fit"):
-        create(Name="too-large", ScratchSize="60G")
+    keeper = Path("/usr/libexec/cordon/cordon-keeper")
+    hidden = keeper.rename(keeper.with_name("hidden"))
+    try:
+        with refused("StartFailed", str(keeper), "No such file"):
+            create(Name="unlucky")
+    finally:
+        hidden.rename(keeper)
     assert manager.ids() == []
-    assert_ends_as(id_of("too-large"), "setup-failed")
-    assert create(Name="too-large").sh("echo again") == "again\n"
+    assert_ends_as(id_of("unlucky"), "setup-failed")
+    assert create(Name="unlucky").sh("echo again") == "again\n"
 
 
 @pytest.mark.parametrize("verb, frozen, result", [(["stop"], False, "stopped"), (["stop"], True, "stopped"),
