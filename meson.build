@@ -57,6 +57,7 @@ subdir('src/gate')
 subdir('src/tree')
 subdir('src/unit')
 subdir('src/trail')
+subdir('src/report')
 
 subdir('src/daemon')
 subdir('src/setup')

@@ -7,6 +7,7 @@
 
 #include "audit/sync.h"
 #include "base/fd.h"
+#include "base/strv.h"
 #include "ctl/client.h"
 #include "trail/trail.h"
 
@@ -30,6 +31,18 @@ Feed *feed_free(Feed *feed) {
     buffer_done(&feed->lines);
     free(feed);
     return NULL;
+}
+
+int feed_add_filter(json_t *options, const Arguments *arguments, Error *error) {
+    int r = 0;
+
+    STRV_FOREACH (label, arguments->labels)
+        r |= options_append(options, "Labels", *label);
+    if (arguments->agent)
+        r |= options_append(options, "Agent", arguments->agent);
+    if (arguments->owner)
+        r |= options_append(options, "Owner", arguments->owner);
+    return r < 0 ? error_set(error, ERROR_INVALID_ARGUMENT, "--owner or --label is not valid UTF-8") : 0;
 }
 
 static int read_options(Query *query, const json_t *options, Error *error) {

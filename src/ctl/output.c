@@ -1,7 +1,6 @@
 #include "ctl/output.h"
 
 #include <stdio.h>
-#include <time.h>
 
 #include "base/text.h"
 
@@ -56,14 +55,4 @@ void print_table(const json_t *rows) {
         }
         print_line("%s", buffer_data(&line));
     }
-}
-
-QuantityText timestamp_format(uint64_t usec) {
-    time_t seconds = (time_t) (usec / USEC_PER_SEC);
-    QuantityText result = {"-"};
-    struct tm fields;
-
-    if (usec != UNLIMITED && localtime_r(&seconds, &fields))
-        strftime(result.text, sizeof(result.text), "%Y-%m-%d %H:%M:%S", &fields);
-    return result;
 }

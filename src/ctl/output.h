@@ -3,6 +3,7 @@
 /* All that cordonctl itself prints. Text that a task or a caller chose is escaped on the way. */
 
 #include "base/quantity.h"
+#include "report/paint.h"
 #include "trail/json.h"
 
 /* cordon refused or failed. */
@@ -16,6 +17,3 @@ void print_line(const char *format, ...) PRINTF(1, 2);
 void print_json(const json_t *value);
 /* Rows, which are arrays of strings, in aligned columns. */
 void print_table(const json_t *rows);
-
-/* As the local date and time. */
-QuantityText timestamp_format(uint64_t usec);

@@ -9,8 +9,8 @@
 #include "ctl/client.h"
 #include "ctl/feed.h"
 #include "ctl/output.h"
-#include "ctl/paint.h"
 #include "ctl/verbs.h"
+#include "report/paint.h"
 
 typedef struct Timeline {
     Canvas canvas;
@@ -74,19 +74,13 @@ static int add_filters(json_t *options, const Arguments *arguments, Error *error
         for (char *rest = copy; rest;)
             r |= options_append(options, "Events", strsep(&rest, ","));
     }
-    STRV_FOREACH (label, arguments->labels)
-        r |= options_append(options, "Labels", *label);
-    if (arguments->agent)
-        r |= options_append(options, "Agent", arguments->agent);
-    if (arguments->owner)
-        r |= options_append(options, "Owner", arguments->owner);
     if (arguments->denied)
         r |= json_object_set_new(options, "Denied", json_string("yes"));
     if (arguments->follow)
         r |= json_object_set_new(options, "Follow", json_string("yes"));
     if (r < 0)
-        return error_set(error, ERROR_INVALID_ARGUMENT, "a filter is not valid UTF-8");
-    return add_time(options, "SinceUSec", "--since", arguments->since, error)
+        return error_oom(error);
+    return feed_add_filter(options, arguments, error) ?: add_time(options, "SinceUSec", "--since", arguments->since, error)
                ?: add_time(options, "UntilUSec", "--until", arguments->until, error);
 }
 

@@ -1,10 +1,10 @@
 /* status: from cordond while a task lives, and afterwards, in the same form, from its start and stop records. */
 
 #include "ctl/client.h"
-#include "ctl/description.h"
 #include "ctl/feed.h"
 #include "ctl/output.h"
 #include "ctl/verbs.h"
+#include "report/description.h"
 
 static int describe_from_journal(const char *name, json_t **ret, Error *error) {
     json_auto_t *task = description_new(), *bounds = json_pack("{s:[ss]}", "Events", "start", "stop");

@@ -170,6 +170,20 @@ int verb_thaw(const Arguments *arguments, Error *error) {
     return act(arguments, "Thaw", error);
 }
 
+int tasks_describe(sd_bus *bus, const Arguments *arguments, json_t **ret, Error *error) {
+    AUTO(selection_done) Selection selection = {bus};
+    json_auto_t *tasks = json_array();
+
+    int r = select_by_filter(&selection, arguments, true, error);
+    selection.bus = NULL;
+    for (size_t i = 0; i < selection.count && r >= 0; i++)
+        if (json_array_append(tasks, selection.items[i].description) < 0)
+            r = error_oom(error);
+    if (r >= 0)
+        *ret = json_incref(tasks);
+    return r;
+}
+
 static json_t *table_row(const json_t *task) {
     const json_t *usage = json_object_get(task, "usage");
 

@@ -3,6 +3,8 @@
 /* The verbs, each a row of the table in main.c. They return an exit status, or a negative errno with an Error for
  * main() to print. */
 
+#include <systemd/sd-bus.h>
+
 #include "ctl/arguments.h"
 
 typedef int VerbHandler(const Arguments *arguments, Error *error);
@@ -15,3 +17,6 @@ VerbHandler verb_secret_set, verb_secret_list, verb_secret_remove, verb_approval
 VerbHandler verb_volume_create, verb_volume_list, verb_volume_remove;
 VerbHandler verb_quota, verb_doctor;
 VerbHandler verb_report, verb_replay, verb_top, verb_metrics;
+
+/* What `list --json` prints, as an array. */
+int tasks_describe(sd_bus *bus, const Arguments *arguments, json_t **ret, Error *error);

@@ -44,8 +44,10 @@ static int start(Gate *gate, Stream *stream, Error *error) {
 static int answer(const Gate *gate, Stream *stream, const Error *error) {
     AUTO(draft_done) Draft draft = error ? draft_new_error(0, error) : draft_new(MESSAGE_READY, 0);
 
-    if (!error)
+    if (!error) {
         draft_number(&draft, FIELD_UID, getuid());
+        draft_number(&draft, FIELD_GATE_PID, (uint64_t) getpid());
+    }
     int r = error ? 0 : inspection_to_draft(gate, &draft);
     if (r >= 0)
         r = stream_queue(stream, &draft, NULL, 0);

@@ -39,7 +39,7 @@ int gate_equip(Stream *gate, const Message *spec, Listeners *listeners, Error *e
     return r < 0 ? error_errno(error, r, "cannot reach the gate") : 0;
 }
 
-int gate_await(Stream *gate, const Message *spec, uid_t *ret_uid, Error *error) {
+int gate_await(Stream *gate, const Message *spec, struct ucred *ret, Error *error) {
     Message answer;
 
     int r = stream_flush_wait(gate, PATIENCE_USEC);
@@ -52,7 +52,8 @@ int gate_await(Stream *gate, const Message *spec, uid_t *ret_uid, Error *error) 
         error_prefix(error, "the gate did not start");
         return -EIO;
     }
-    *ret_uid = (uid_t) message_number(&answer, FIELD_UID, 0);
+    *ret = (struct ucred){.pid = (pid_t) message_number(&answer, FIELD_GATE_PID, 0),
+                          .uid = (uid_t) message_number(&answer, FIELD_UID, 0)};
     return egress_needs_inspection(spec) ? trust_install(spec, message_text(&answer, FIELD_CERTIFICATE) ?: "", error)
                                          : 0;
 }

@@ -36,7 +36,7 @@ typedef struct Setup {
     Limits limits;
     Name cgroup;
     User user;
-    uid_t gate_uid;
+    struct ucred gate;
     Ledger ledger;
     int keeper_fds[KEEPER_FD_COUNT];
 } Setup;
@@ -91,7 +91,7 @@ static int build(Setup *setup, Error *error) {
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_HEALTH] =
              mounts_open_confined(name_format("/sys/fs/ext4/dm-%u", minor(device)).text, error)) < 0 ||
-        (r = gate_await(&gate, &setup->spec.message, &setup->gate_uid, error)) < 0 ||
+        (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0 ||
         (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
@@ -111,7 +111,7 @@ static int record_start(Setup *setup, Error *error) {
     if (r < 0)
         return error_errno(error, r, "cannot write the ledger");
 
-    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate_uid);
+    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate);
     if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
         return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
 

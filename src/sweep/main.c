@@ -97,7 +97,7 @@ int main(void) {
         if (ledger.result == RESULT_NONE)
             take_result_from_systemd(&ledger);
         if (!has_start_record(spec.id, &ledger))
-            lifecycle_record_start(journal, &spec.message, 0, 0);
+            lifecycle_record_start(journal, &spec.message, 0, (struct ucred){0});
         journal_count_lost(journal, ledger.records_lost);
         (void) journal_flush(journal, PATIENCE_USEC / 2);
         lifecycle_record_stop(journal, &spec.message, &ledger);

@@ -1,6 +1,7 @@
 #include "unit/lifecycle.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 #include "policy/limit.h"
 #include "unit/usage.h"
@@ -9,7 +10,7 @@ static const char *title(const Message *spec) {
     return message_text(spec, FIELD_NAME) ?: message_text(spec, FIELD_TASK);
 }
 
-void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, uid_t gate) {
+void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, struct ucred gate) {
     Limits limits = limits_from_message(spec);
     Record record = record_new(AUDIT_START, "Task %s starts for %s in profile %s, with %s of memory and %s of disk.",
                                title(spec), message_text(spec, FIELD_OWNER), message_text(spec, FIELD_PROFILE),
@@ -25,8 +26,14 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     record_number(&record, "CORDON_AS_ROOT", message_flag(spec, FIELD_AS_ROOT));
     if (keeper != 0)
         record_number(&record, "CORDON_KEEPER_UID", keeper);
-    if (gate != 0)
-        record_number(&record, "CORDON_GATE_UID", gate);
+    if (gate.uid != 0)
+        record_number(&record, "CORDON_GATE_UID", gate.uid);
+    if (gate.pid > 0)
+        record_number(&record, "CORDON_GATE_PID", (uint64_t) gate.pid);
+    if (keeper != 0 && message_value(spec, FIELD_ORDERED).data)
+        record_number(&record, "CORDON_STARTUP_USEC",
+                      now_usec(CLOCK_MONOTONIC) - message_number(spec, FIELD_ORDERED, 0));
+    record_text(&record, "CORDON_RECORD", message_flag(spec, FIELD_RECORD) ? "yes" : "no");
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
         record_keyed_number(&record, limit_info[limit].name, limits.of[limit]);
     journal_write(journal, &record);

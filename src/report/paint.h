@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
+#include "base/quantity.h"
 
 typedef enum Tone {
     TONE_PLAIN,
@@ -32,7 +33,9 @@ Canvas canvas_new(size_t width);
 void canvas_done(Canvas *canvas);
 
 void paint(Canvas *canvas, Tone tone, const char *format, ...) PRINTF(3, 4);
-/* Takes exactly that many columns: padded, or cut with a mark. */
+/* Goes forward to a column. */
+void paint_move(Canvas *canvas, size_t column);
+/* In at most that many columns; what is longer is cut with a mark. */
 void paint_cell(Canvas *canvas, Tone tone, size_t columns, bool align_right, const char *text);
 void paint_newline(Canvas *canvas);
 /* Writes it to stdout, and empties it. */
@@ -41,3 +44,7 @@ void canvas_print(Canvas *canvas);
 /* The most columns that printable text may take. */
 size_t text_columns(const char *text);
 Tone record_tone(const json_t *record);
+
+/* As the local date and time; the second adds the zone. */
+QuantityText timestamp_format(uint64_t usec);
+QuantityText timestamp_format_zoned(uint64_t usec);

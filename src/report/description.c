@@ -1,4 +1,4 @@
-#include "ctl/description.h"
+#include "report/description.h"
 
 #include "base/text.h"
 #include "trail/json.h"

@@ -1,7 +1,8 @@
-#include "ctl/paint.h"
+#include "report/paint.h"
 
 #include <stdio.h>
 #include <syslog.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -71,8 +72,8 @@ void paint(Canvas *canvas, Tone tone, const char *format, ...) {
     put(canvas, tone, buffer_data(&safe), SIZE_MAX);
 }
 
-static void pad(Canvas *canvas, size_t until) {
-    for (; canvas->column < (canvas->width > 0 ? MIN(until, canvas->width) : until); canvas->column++)
+void paint_move(Canvas *canvas, size_t column) {
+    for (; canvas->column < (canvas->width > 0 ? MIN(column, canvas->width) : column); canvas->column++)
         buffer_append_string(&canvas->text, " ");
 }
 
@@ -82,9 +83,8 @@ void paint_cell(Canvas *canvas, Tone tone, size_t columns, bool align_right, con
 
     text_append_escaped(&safe, text, strlen(text));
     if (align_right)
-        pad(canvas, end - MIN(columns, text_columns(buffer_data(&safe))));
+        paint_move(canvas, end - MIN(columns, text_columns(buffer_data(&safe))));
     put(canvas, tone, buffer_data(&safe), columns);
-    pad(canvas, end);
 }
 
 void paint_newline(Canvas *canvas) {
@@ -117,4 +117,21 @@ Tone record_tone(const json_t *record) {
         if (member_is(record, "event", tones[i].event))
             return tones[i].tone;
     return member_count(record, "priority", LOG_INFO) <= LOG_WARNING ? TONE_WARN : TONE_PLAIN;
+}
+
+QuantityText timestamp_format(uint64_t usec) {
+    QuantityText result = timestamp_format_zoned(usec);
+
+    *(strrchr(result.text, ' ') ?: strchr(result.text, 0)) = 0;
+    return result;
+}
+
+QuantityText timestamp_format_zoned(uint64_t usec) {
+    time_t seconds = (time_t) (usec / USEC_PER_SEC);
+    QuantityText result = {"-"};
+    struct tm fields;
+
+    if (usec != UNLIMITED && localtime_r(&seconds, &fields))
+        strftime(result.text, sizeof(result.text), "%Y-%m-%d %H:%M:%S %z", &fields);
+    return result;
 }
