@@ -11,3 +11,4 @@ install_data('cordon.slice', install_dir: unitdir)
 install_data('io.cordon1.service', install_dir: get_option('datadir') / 'dbus-1/system-services')
 # After device-mapper's own first rules, and before any that probe a device.
 install_data('56-cordon.rules', install_dir: prefix / 'lib/udev/rules.d')
+install_data('cordon.sysusers', rename: 'cordon.conf', install_dir: prefix / 'lib/sysusers.d')

@@ -33,7 +33,10 @@
     X(SNAPSHOT, "snapshot", "1af942614dec48cfa624c8696fd67767", LOG_INFO) \
     X(ROLLBACK, "rollback", "6eb8515b53e94b38867f126ce58203bd", LOG_NOTICE) \
     X(FORK, "fork", "7608084336004998b09e1d653e5f34fb", LOG_INFO) \
-    X(DIFF, "diff", "be19c838fc0b4f8d9d05d18f75de7484", LOG_INFO)
+    X(DIFF, "diff", "be19c838fc0b4f8d9d05d18f75de7484", LOG_INFO) \
+    X(REFUSAL, "refusal", "7c1f0e5ab6d24c0f9a3e58b1d47c62e9", LOG_WARNING) \
+    X(BLOCK, "block", "e48a93d0c57b4e16b2f6a90d3c81f754", LOG_NOTICE) \
+    X(UNBLOCK, "unblock", "21b6d7f94e0a48c3a5d1c6087fe93b42", LOG_NOTICE)
 
 typedef enum AuditEvent {
 #define X(event, name, id, priority) AUDIT_##event,

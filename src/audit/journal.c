@@ -134,13 +134,13 @@ int journal_new(const char *socket_path, const char *program, const Message *spe
     record_text(&journal->common, "CORDON_TASK", message_text(spec, FIELD_TASK));
     record_text(&journal->common, "CORDON_NAME", message_text(spec, FIELD_NAME));
     record_text(&journal->common, "CORDON_OWNER", message_text(spec, FIELD_OWNER));
-    record_text(&journal->common, "CORDON_AGENT", message_text(spec, FIELD_AGENT) ?: "");
+    record_text(&journal->common, "CORDON_AGENT", message_text(spec, FIELD_AGENT) ?: spec->size > 0 ? "" : NULL);
     record_text(&journal->common, "CORDON_PROFILE", message_text(spec, FIELD_PROFILE));
     FIELD_FOREACH (value, spec)
         if (value.field == FIELD_LABEL)
             record_text(&journal->common, "CORDON_LABEL", value.data);
     /* journald may look for the unit of a process that has already gone. From root, it takes our word. */
-    if (geteuid() == 0)
+    if (geteuid() == 0 && spec->size > 0)
         buffer_printf(&journal->common.fields, "OBJECT_SYSTEMD_UNIT=cordon-task-%s.service\n",
                       message_text(spec, FIELD_TASK) ?: "");
     if (journal->common.fields.failed)

@@ -38,6 +38,7 @@ static const char *const bus_names[ERROR_KIND_COUNT] = {
     [ERROR_IMAGE_IN_USE] = "io.cordon1.Error.ImageInUse",
     [ERROR_NO_SUCH_VOLUME] = "io.cordon1.Error.NoSuchVolume",
     [ERROR_VOLUME_IN_USE] = "io.cordon1.Error.VolumeInUse",
+    [ERROR_BLOCKED] = "io.cordon1.Error.Blocked",
 };
 
 /* A message quotes outside bytes, and cuts them short anywhere. The bus would refuse it, and the caller get no answer.

@@ -41,6 +41,7 @@ typedef enum ErrorKind {
     ERROR_NO_SUCH_VOLUME,
     ERROR_VOLUME_IN_USE,
     ERROR_NO_SUCH_SNAPSHOT,
+    ERROR_BLOCKED,
     ERROR_KIND_COUNT,
 } ErrorKind;
 

@@ -166,6 +166,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "as-root", NULL, send_flag, "show its user as UID 0, without any privilege", "AsRoot"},
     {OPTIONS_TASK, "volume", "NAME:PATH[:ro]", send_list, "a volume to attach", "Volume"},
     {OPTIONS_TASK, "wait-for-capacity", NULL, send_flag, "wait if a quota or the disk is full", "WaitForCapacity"},
+    {OPTIONS_TASK, "override-ceiling", NULL, send_flag, "as an administrator, pass the profile's ceiling", "OverrideCeiling"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},
     {OPTIONS_TASK, "copy-in", "DIR", store_list, "copy what DIR holds to /workspace", STORE(copy_in), check_path},
     {OPTIONS_TASK, "exclude", "GLOB", store_list, "leave matches out of --copy-in", STORE(excludes), check_path},
@@ -201,6 +202,13 @@ static const Option options[] = {
     {OPTIONS_TOP, "interval", "TIME", store_text, "between updates, by default 2s", STORE(interval)},
 
     {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
+    {OPTIONS_EXPOSE, "all-users", NULL, send_flag, "let every user of the host connect", "AllUsers"},
+
+    {OPTIONS_BLOCK | OPTIONS_UNBLOCK, "agent", "NAME", store_text, "this agent, whoever runs it", STORE(agent), check_name},
+    {OPTIONS_BLOCK | OPTIONS_UNBLOCK, "owner", "USER", store_text, "this user, by name or UID", STORE(owner), check_path},
+    {OPTIONS_BLOCK, "reason", "TEXT", send_text, "why, for the record", "Reason"},
+    {OPTIONS_SECRET, "for-profiles", NULL, store_flag, "the secrets that profiles grant, not your own",
+     STORE(for_profiles)},
 
     {OPTIONS_APPROVALS, "watch", NULL, store_flag, "wait for requests, and ask about each", STORE(follow)},
     {OPTIONS_APPROVE, "for-task", NULL, send_flag, "also the task's later requests under this rule", "ForTask"},

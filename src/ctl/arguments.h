@@ -26,6 +26,9 @@ typedef enum OptionGroup {
     OPTIONS_REPORT = 1 << 15,
     OPTIONS_REPLAY = 1 << 16,
     OPTIONS_TOP = 1 << 17,
+    OPTIONS_BLOCK = 1 << 18,
+    OPTIONS_UNBLOCK = 1 << 19,
+    OPTIONS_SECRET = 1 << 20,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */
@@ -41,7 +44,7 @@ typedef struct Arguments {
 
     const char *agent, *owner;
     char **labels;
-    bool all;
+    bool all, for_profiles;
 
     const char *since, *until, *directory, *html, *speed, *interval;
     char **events;

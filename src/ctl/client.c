@@ -20,6 +20,10 @@ int client_connect(sd_bus **ret, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot connect to the system bus") : 0;
 }
 
+const char *client_signal_sender(void) {
+    return geteuid() == 0 ? BUS_NAME : BUS_NAME ".Signals";
+}
+
 static int append_value(sd_bus_message *message, const json_t *value) {
     if (json_is_string(value))
         return sd_bus_message_append(message, "v", "s", json_string_value(value));
@@ -69,6 +73,8 @@ static int compose(sd_bus *bus, const char *path, const Call *call, sd_bus_messa
         r = sd_bus_message_append(message, "q", call->port);
     if (r >= 0 && call->text)
         r = sd_bus_message_append(message, "s", call->text);
+    if (r >= 0 && call->second_text)
+        r = sd_bus_message_append(message, "s", call->second_text);
     if (r >= 0 && call->secret && (r = sd_bus_message_sensitive(message)) >= 0)
         r = sd_bus_message_append(message, "s", call->secret);
     if (r >= 0 && call->argv)
@@ -156,7 +162,8 @@ static int translate(const sd_bus_error *failure, Error *error) {
         if (streq(name, error_bus_name(kind)))
             return error_set(error, kind, "%s", message);
     if (streq(name, SD_BUS_ERROR_ACCESS_DENIED))
-        return error_set(error, ERROR_ACCESS_DENIED, "access denied: only root may use cordon");
+        return error_set(error, ERROR_ACCESS_DENIED,
+                         "access denied by the bus's policy, which lets only root call; see \"cordonctl doctor\"");
     if (streq(name, SD_BUS_ERROR_UNKNOWN_OBJECT))
         return error_set(error, ERROR_NO_SUCH_TASK, "the task is gone");
     if (sd_bus_error_has_names(failure, SD_BUS_ERROR_NO_REPLY, SD_BUS_ERROR_SERVICE_UNKNOWN,

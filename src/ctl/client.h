@@ -25,7 +25,7 @@ typedef struct Call {
     const char *member;
     const uint64_t *handle;
     uint16_t port;
-    const char *text, *secret;
+    const char *text, *second_text, *secret;
     char *const *argv;
     const json_t *options;
     bool repeatable;  /* made again if cordond restarts */
@@ -34,6 +34,9 @@ typedef struct Call {
 } Call;
 
 int client_connect(sd_bus **ret, Error *error);
+
+/* Who sends us cordond's signals. Anyone but root gets them only after Subscribe(), until cordond restarts. */
+const char *client_signal_sender(void);
 
 /* The answer, if it is wanted, is an array of the method's results. A descriptor in it is the caller's to close. */
 int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error);

@@ -107,6 +107,8 @@ static int on_wait_due(sd_event_source *source, uint64_t now, void *userdata) {
     json_auto_t *options = json_object();
     Command *command = userdata;
 
+    if (geteuid() != 0)
+        (void) task_call_async(command->task, &(Call){.member = "Subscribe"}, NULL, NULL, command->error);
     int r =
         task_call_async(command->task, &(Call){.member = "Wait", .handle = &command->job.handle, .options = options},
                         on_waited, command, command->error);
@@ -232,9 +234,9 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
     if (r >= 0)
         r = command_watch_signals(command, arguments->terminal);
     if (r >= 0)
-        r = sd_bus_match_signal_async(command->task->bus, &command->changes, BUS_NAME, command->task->path,
-                                      "org.freedesktop.DBus.Properties", "PropertiesChanged", on_task_changed, NULL,
-                                      command);
+        r = sd_bus_match_signal_async(command->task->bus, &command->changes, client_signal_sender(),
+                                      command->task->path, "org.freedesktop.DBus.Properties", "PropertiesChanged",
+                                      on_task_changed, NULL, command);
     if (r < 0)
         return error_errno(error, r, "cannot set up the event loop");
 

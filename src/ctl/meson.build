@@ -8,6 +8,7 @@ ctl_dep = declare_dependency(
                               embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 
-executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-cp.c', 'verb-doctor.c', 'verb-network.c',
+executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-block.c', 'verb-cp.c', 'verb-doctor.c',
+           'verb-network.c',
            'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c',
            'verb-status.c', 'verb-tasks.c', 'verb-top.c', 'verb-volume.c', dependencies: ctl_dep, install: true)

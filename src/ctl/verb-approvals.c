@@ -100,7 +100,7 @@ static int ask(sd_bus *bus, const json_t *approval, Error *error) {
         json_auto_t *options = answer[0] == 'n' ? json_pack("{s:o}", "Reason", json_text(reason ?: ""))
                                                 : json_pack("{s:b}", "ForTask", answer[0] == 'a');
         int r = decide(bus, answer[0] == 'n' ? "Deny" : "Approve", member_text(approval, "id"), options, error);
-        if (r < 0 && error->kind != ERROR_NO_SUCH_APPROVAL)
+        if (r < 0 && error->kind != ERROR_NO_SUCH_APPROVAL && error->kind != ERROR_ACCESS_DENIED)
             return r;
         if (r < 0)
             say("%s", error->message);
@@ -118,8 +118,14 @@ static int watch(sd_bus *bus, bool json, Error *error) {
     json_auto_t *seen = json_object();
     bool more = true;
 
-    int r = sd_bus_match_signal(bus, NULL, BUS_NAME, "/io/cordon1", "io.cordon1.Manager", "ApprovalRequested",
-                                on_requested, &more);
+    int r = sd_bus_match_signal(bus, NULL, client_signal_sender(), "/io/cordon1", "io.cordon1.Manager",
+                                "ApprovalRequested", on_requested, &more);
+    /* A new cordond, which knows of no subscription. */
+    if (r >= 0)
+        r = sd_bus_add_match(bus, NULL,
+                             "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" BUS_NAME
+                             "',arg1=''",
+                             on_requested, &more);
     while (r >= 0) {
         json_auto_t *approvals = NULL, *waiting = json_object();
         const json_t *next = NULL;
@@ -129,7 +135,8 @@ static int watch(sd_bus *bus, bool json, Error *error) {
                 r = sd_bus_wait(bus, UINT64_MAX);
             continue;
         }
-        if ((r = list_approvals(bus, &approvals, error)) < 0)
+        if ((geteuid() != 0 && (r = manager_call(bus, &(Call){.member = "Subscribe"}, NULL, error)) < 0) ||
+            (r = list_approvals(bus, &approvals, error)) < 0)
             return r;
         for (size_t i = 0; i < json_array_size(approvals); i++) {
             const char *id = member_text(json_array_get(approvals, i), "id");

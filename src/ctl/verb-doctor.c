@@ -1,6 +1,7 @@
 /* doctor: each thing that cordon needs of a host is a row of a table, with a probe and the way to meet it. */
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
@@ -121,6 +122,9 @@ static int probe_scratch(const char *directory, Error *finding) {
     AUTO(profile_freep) Profile *profile = NULL;
     struct statfs status;
 
+    if (geteuid() != 0)
+        return found(finding, "only root can look at %s; the task below tries it", directory);
+
     AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0 || fstatfs(fd, &status) < 0)
         return error_errno(finding, errno, "cannot make an unnamed file (O_TMPFILE) in %s", directory);
@@ -164,6 +168,20 @@ static int probe_profiles(const char *subject, Error *finding) {
     return count > 0 ? found(finding, "%zu found, and none has an error", count) : lacking(finding, "there is none");
 }
 
+/* Root needs neither polkit nor the groups, so on a host that only root uses they may be missing. */
+static int probe_roles(const char *action_file, Error *finding) {
+    const char *missing = access("/usr/share/dbus-1/system-services/org.freedesktop.PolicyKit1.service", F_OK) < 0
+                              ? "polkit is not installed"
+                          : access(action_file, F_OK) < 0 ? "polkit lacks cordon's actions"
+                          : !getgrnam("cordon")           ? "there is no group cordon"
+                                                          : NULL;
+
+    if (!missing)
+        return found(finding, "polkit has cordon's actions, and the group cordon is there");
+    error_format(finding, ERROR_FAILED, "%s, so only root can use cordon", missing);
+    return geteuid() == 0 ? 0 : -ENOENT;
+}
+
 static int ask_cordond(const Call *call, json_t **ret, Error *finding) {
     AUTO(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
@@ -188,6 +206,9 @@ static int probe_task(const char *subject, Error *finding) {
                        .timeout = ANSWER_TIMEOUT};
 
     int r = ask_cordond(&call, &reply, finding);
+    /* The profile may fix the agent's name. */
+    if (r < 0 && finding->kind == ERROR_ABOVE_CEILING && json_object_clear(options) == 0)
+        r = ask_cordond(&call, &reply, finding);
     if (r < 0)
         return r;
 
@@ -226,8 +247,10 @@ static const struct {
     {"bus", probe_bus, NULL, "Install dbus or dbus-broker, and run \"systemctl start dbus\"."},
     {"journal", probe_journal, JOURNAL_SOCKET, "Run \"systemctl start systemd-journald.socket\"."},
     {"profiles", probe_profiles, NULL, "Correct what \"cordonctl profile check\" reports."},
+    {"roles", probe_roles, "/usr/share/polkit-1/actions/io.cordon1.policy",
+     "As root, install polkitd, install cordon under /usr, and run \"systemd-sysusers cordon.conf\"."},
     {"cordond", probe_daemon, NULL,
-     "Run this as root. After installing, run \"systemctl daemon-reload\" and \"systemctl reload dbus\". See "
+     "Be root or in the group cordon. After installing, run \"systemctl daemon-reload\" and \"systemctl reload dbus\". See "
      "\"journalctl -u cordond\"."},
     {"task", probe_task, NULL, "Meet the requirements above, and see \"journalctl -u 'cordon*'\"."},
 };

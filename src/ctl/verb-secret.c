@@ -63,7 +63,11 @@ int verb_secret_set(const Arguments *arguments, Error *error) {
     if ((r = name_check("secret name", name, error)) < 0 || (r = read_value(name, &value, error)) < 0 ||
         (r = client_connect(&bus, error)) < 0)
         return r;
-    return manager_call(bus, &(Call){.member = "SetSecret", .text = name, .secret = buffer_data(&value)}, NULL, error);
+    return manager_call(bus,
+                        &(Call){.member = arguments->for_profiles ? "SetProfileSecret" : "SetSecret",
+                                .text = name,
+                                .secret = buffer_data(&value)},
+                        NULL, error);
 }
 
 int verb_secret_remove(const Arguments *arguments, Error *error) {
@@ -72,14 +76,19 @@ int verb_secret_remove(const Arguments *arguments, Error *error) {
 
     if ((r = name_check("secret name", arguments->operands[0], error)) < 0 || (r = client_connect(&bus, error)) < 0)
         return r;
-    return manager_call(bus, &(Call){.member = "RemoveSecret", .text = arguments->operands[0]}, NULL, error);
+    return manager_call(bus,
+                        &(Call){.member = arguments->for_profiles ? "RemoveProfileSecret" : "RemoveSecret",
+                                .text = arguments->operands[0]},
+                        NULL, error);
 }
 
 int verb_secret_list(const Arguments *arguments, Error *error) {
     AUTO(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     json_auto_t *reply = NULL, *rows = json_pack("[[ss]]", "NAME", "SET");
 
-    int r = client_connect(&bus, error) ?: manager_call(bus, &(Call){.member = "ListSecrets"}, &reply, error);
+    int r = client_connect(&bus, error)
+                ?: manager_call(bus, &(Call){.member = arguments->for_profiles ? "ListProfileSecrets" : "ListSecrets"},
+                                &reply, error);
     if (r < 0)
         return r;
 

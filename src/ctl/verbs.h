@@ -11,6 +11,7 @@ typedef int VerbHandler(const Arguments *arguments, Error *error);
 
 VerbHandler verb_run, verb_start, verb_exec, verb_cp;
 VerbHandler verb_stop, verb_freeze, verb_thaw, verb_list, verb_status, verb_audit;
+VerbHandler verb_block, verb_unblock, verb_blocks;
 VerbHandler verb_profile_list, verb_profile_show, verb_profile_check;
 VerbHandler verb_expose, verb_profile_explain, verb_profile_suggest;
 VerbHandler verb_secret_set, verb_secret_list, verb_secret_remove, verb_approvals, verb_approve, verb_deny;

@@ -4,12 +4,15 @@
 #include <sys/random.h>
 
 #include "base/timer.h"
+#include "daemon/signals.h"
 #include "daemon/task.h"
 #include "policy/limit.h"
 
 #define APPROVALS_PER_TASK_MAX 256
 #define TEXT_MAX (16 * KIB)
 #define REASON_MAX 1024
+/* A request is seen by its task's owner, by auditors and by approvers. */
+#define ROLES_SEEING (ROLE_READ | ROLE_APPROVE)
 
 struct Approval {
     Task *task;
@@ -20,7 +23,8 @@ struct Approval {
 
     /* Of a framework's action. */
     sd_bus_message *call;
-    sd_bus_track *asker;
+    Charge charge;
+    Departure asker;
     sd_event_source *timer;
     TAILQ_ENTRY(Approval) link;
 };
@@ -38,10 +42,11 @@ static Message subject_of(const Approval *approval) {
 static void approval_free(Approval *approval) {
     Manager *manager = approval->task->manager;
 
-    (void) sd_bus_emit_signal(manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "ApprovalEnded", "s", approval->id.text);
+    signal_emit(approval->task, ROLES_SEEING, "ApprovalEnded", "s", approval->id.text);
     TAILQ_REMOVE(&manager->approvals, approval, link);
     sd_event_source_disable_unref(approval->timer);
-    sd_bus_track_unref(approval->asker);
+    departure_cancel(&approval->asker);
+    charge_release(&approval->charge);
     sd_bus_message_unref(approval->call);
     buffer_done(&approval->body);
     free(approval);
@@ -117,7 +122,8 @@ static int approval_new(Task *task, Name id, const Message *ask, sd_bus_message 
     if ((r = approval->body.failed ? -ENOMEM : 0) < 0 ||
         (r = sd_bus_message_new_signal(manager->bus, &signal, MANAGER_PATH, MANAGER_INTERFACE, "ApprovalRequested")) <
             0 ||
-        (r = append_approval(signal, approval)) < 0 || (r = sd_bus_send(NULL, signal, NULL)) < 0) {
+        (r = append_approval(signal, approval)) < 0 ||
+        (r = signal_publish(task, ROLES_SEEING, signal, ask->size + KIB)) < 0) {
         approval_free(approval);
         return r;
     }
@@ -189,9 +195,8 @@ static int on_timeout(sd_event_source *source, uint64_t now, void *userdata) {
     return 0;
 }
 
-static int on_asker_gone(sd_bus_track *track, void *userdata) {
+static void on_asker_gone(void *userdata) {
     settle_action(userdata, &(Decision){.reason = "whoever asked has gone"});
-    return 1;
 }
 
 static int on_request_option(const Option *option, void *userdata, Error *error) {
@@ -226,6 +231,7 @@ static int read_action(const Task *task, sd_bus_message *call, Draft *ask, Error
 
 int approval_request(Task *task, sd_bus_message *call, const Caller *caller, Error *error) {
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_ASK, 0);
+    AUTO(charge_release) Charge charge = {0};
     Manager *manager = task->manager;
     Approval *approval;
     uint32_t random = 0;
@@ -235,7 +241,7 @@ int approval_request(Task *task, sd_bus_message *call, const Caller *caller, Err
         return error_set(error, ERROR_TASK_ENDED, "task %s %s", task->spec.id, task_result_phrase(task->ledger.result));
 
     int r = read_action(task, call, &draft, error);
-    if (r < 0)
+    if (r < 0 || (r = charge_call(&charge, call, error)) < 0)
         return r;
     /* Random, since a count would start again with cordond, and an old ID would then name a new request. */
     if (getrandom(&random, sizeof(random), 0) < 0 ||
@@ -250,14 +256,15 @@ int approval_request(Task *task, sd_bus_message *call, const Caller *caller, Err
                          APPROVALS_PER_TASK_MAX);
     if (r < 0)
         return error_errno(error, r, "cannot queue the request");
+    approval->charge = charge;
+    charge = (Charge){0};
 
     Record record = record_new(AUDIT_APPROVAL, "%s asks for approval %s: %s", caller->name, approval->id.text,
                                message_text(&ask, FIELD_MESSAGE));
     record_action(approval, "ask", caller->name, &record);
     if (timer_set(manager->event, &approval->timer, message_number(&ask, FIELD_TIMEOUT, 0), on_timeout, approval) < 0 ||
-        sd_bus_track_new(manager->bus, &approval->asker, on_asker_gone, approval) < 0 ||
-        sd_bus_track_add_sender(approval->asker, call) < 0)
-        (void) on_asker_gone(NULL, approval);
+        departure_watch(&approval->asker, sd_bus_message_get_sender(call), on_asker_gone, approval) < 0)
+        on_asker_gone(approval);
     return 0;
 }
 
@@ -298,6 +305,11 @@ int approval_decide(Manager *manager, sd_bus_message *call, const Caller *caller
     if (!approval)
         return error_set(error, ERROR_NO_SUCH_APPROVAL,
                          "no request \"%.100s\" is waiting; it may have been decided, or have timed out", id);
+    if (decision.approved && caller->uid == manager_owner_of(approval->task) &&
+        message_flag(&approval->task->spec.message, FIELD_OTHER_APPROVER))
+        return error_set(error, ERROR_ACCESS_DENIED,
+                         "profile %s has SelfApproval=no, so someone other than the task's owner has to approve %s",
+                         message_text(&approval->task->spec.message, FIELD_PROFILE), id);
     if (approval->call && decision.lasting)
         return error_set(error, ERROR_INVALID_ARGUMENT, "a framework's action can be approved only once");
 
@@ -320,6 +332,8 @@ int approval_list(Manager *manager, sd_bus_message *call, const Caller *caller, 
     if (r >= 0)
         r = sd_bus_message_open_container(reply, 'a', "(sa{sv})");
     TAILQ_FOREACH (approval, &manager->approvals, link) {
+        if (!caller_may(caller, ROLES_SEEING, manager_owner_of(approval->task)))
+            continue;
         /* The oldest, as many as the bus carries. */
         size += approval->body.size + KIB;
         if (r >= 0 && size < 24 * MIB && (r = sd_bus_message_open_container(reply, 'r', "sa{sv}")) >= 0 &&
@@ -327,6 +341,6 @@ int approval_list(Manager *manager, sd_bus_message *call, const Caller *caller, 
             r = sd_bus_message_close_container(reply);
     }
     if (r >= 0 && (r = sd_bus_message_close_container(reply)) >= 0)
-        r = sd_bus_send(NULL, reply, NULL);
+        r = caller_send(call, reply, MIN(size, 24 * MIB));
     return r < 0 ? error_errno(error, r, "cannot list the requests") : 0;
 }

@@ -21,6 +21,7 @@ typedef struct Caller {
     uid_t uid;
     char name[64];
     Role roles;
+    char *const *groups; /* their names and numbers, until the handler returns; none for root */
 } Caller;
 
 /* Who made a call, by the bus's word. An Error unless they have one of the roles. */
@@ -33,5 +34,9 @@ bool caller_has(const Caller *caller, Role roles);
  */
 bool caller_may(const Caller *caller, Role roles, uid_t owner);
 
-/* Answers a call with an Error, whatever bytes its message holds. ERROR_ACCESS_DENIED is recorded. */
+/* Sends an answer of about that size. One that is large or has descriptors must go this way: see outbox.h. */
+int caller_send(sd_bus_message *call, sd_bus_message *reply, uint64_t bytes);
+/* Answers a call with an Error, whatever bytes its message holds, and records it if it is a refusal. */
 int caller_refuse(sd_bus_message *call, const Error *error);
+/* Only records it. `target` is a task that the caller is told is not there, or NULL. */
+void caller_record_refusal(sd_bus_message *call, const Error *error, const char *target);

@@ -1,9 +1,11 @@
 #include "daemon/manager-bus.h"
 
 #include "daemon/approval.h"
+#include "daemon/block.h"
 #include "daemon/order.h"
 #include "daemon/quota.h"
 #include "daemon/reader.h"
+#include "daemon/signals.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
@@ -25,6 +27,7 @@ static int get_task(Manager *manager, sd_bus_message *call, const Caller *caller
 
 static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
     AUTO(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    uint64_t size = 0;
     const Task *task;
 
     int r = sd_bus_message_new_method_return(call, &reply);
@@ -33,13 +36,15 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     TAILQ_FOREACH (task, &manager->tasks, link) {
         const Message *spec = &task->spec.message;
 
-        if (r >= 0 && task->announced && caller_may(caller, ROLE_READ, manager_owner_of(task)))
-            r = sd_bus_message_append(reply, "(ssssso)", task->spec.id, message_text(spec, FIELD_NAME) ?: "",
-                                      task_state_name(task->ledger.state), message_text(spec, FIELD_OWNER),
-                                      message_text(spec, FIELD_PROFILE), task->path.text);
+        if (r < 0 || !task->announced || !caller_may(caller, ROLE_READ, manager_owner_of(task)))
+            continue;
+        size += 2 * sizeof(Name);
+        r = sd_bus_message_append(reply, "(ssssso)", task->spec.id, message_text(spec, FIELD_NAME) ?: "",
+                                  task_state_name(task->ledger.state), message_text(spec, FIELD_OWNER),
+                                  message_text(spec, FIELD_PROFILE), task->path.text);
     }
     if (r >= 0 && (r = sd_bus_message_close_container(reply)) >= 0)
-        r = sd_bus_send(NULL, reply, NULL);
+        r = caller_send(call, reply, size);
     return r < 0 ? error_errno(error, r, "cannot list the tasks") : 0;
 }
 
@@ -57,6 +62,14 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("SetSecret", ROLE_RUN, "ss", "name\0value\0", "", "", vault_set) \
     X("RemoveSecret", ROLE_RUN, "s", "name\0", "", "", vault_remove) \
     X("ListSecrets", ROLE_RUN, "", "", "a(st)", "secrets\0", vault_list) \
+    X("SetProfileSecret", ROLE_ADMIN, "ss", "name\0value\0", "", "", vault_set) \
+    X("RemoveProfileSecret", ROLE_ADMIN, "s", "name\0", "", "", vault_remove) \
+    X("ListProfileSecrets", ROLE_AUDIT, "", "", "a(st)", "secrets\0", vault_list) \
+    X("Block", ROLE_ADMIN, "ssa{sv}", "kind\0name\0options\0", "", "", block_add) \
+    X("Unblock", ROLE_ADMIN, "ss", "kind\0name\0", "b", "was_blocked\0", block_remove) \
+    X("ListBlocks", ROLE_AUDIT, "", "", "a(sssts)", "blocks\0", block_list) \
+    X("Subscribe", ROLE_ANY, "", "", "", "", signals_subscribe) \
+    X("Unsubscribe", ROLE_ANY, "", "", "", "", signals_subscribe) \
     X("CreateVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_create) \
     X("RemoveVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_remove) \
     X("ListVolumes", ROLE_READ, "", "", "a(suttas)", "volumes\0", volume_list) \

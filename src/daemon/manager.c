@@ -2,26 +2,42 @@
 
 #include <dirent.h>
 
+#include "daemon/block.h"
 #include "daemon/manager-bus.h"
-#include "daemon/restart.h"
 #include "daemon/reader.h"
+#include "daemon/reception.h"
+#include "daemon/restart.h"
 #include "daemon/task-bus.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
 #include "policy/name.h"
 
+void manager_record(Record *record, void *userdata) {
+    const Manager *manager = userdata;
+
+    journal_write(manager->journal, record);
+}
+
 Task *manager_find(const Manager *manager, const char *id) {
+    Task *task;
+
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        if (streq(task->spec.id, id))
+            break;
+    return task;
+}
+
+static bool has_name(const Task *task, const char *name) {
+    return name[0] && streq(message_text(&task->spec.message, FIELD_NAME) ?: "", name);
+}
+
+Task *manager_find_named(const Manager *manager, uid_t owner, const char *name) {
     Task *task, *found = NULL;
 
-    TAILQ_FOREACH (task, &manager->tasks, link) {
-        const char *name = message_text(&task->spec.message, FIELD_NAME);
-
-        if (streq(task->spec.id, id))
-            return task;
-        if (name && streq(name, id) && (!found || task_is_live(task)))
+    TAILQ_FOREACH (task, &manager->tasks, link)
+        if (has_name(task, name) && manager_owner_of(task) == owner && (!found || task_is_live(task)))
             found = task;
-    }
     return found;
 }
 
@@ -29,14 +45,38 @@ uid_t manager_owner_of(const Task *task) {
     return (uid_t) message_number(&task->spec.message, FIELD_OWNER_UID, 0);
 }
 
+static int find_anyones(const Manager *manager, const char *name, Task **ret, Error *error) {
+    const Task *task, *first = NULL;
+
+    TAILQ_FOREACH (task, &manager->tasks, link) {
+        if (!task->announced || !has_name(task, name))
+            continue;
+        if (first && manager_owner_of(first) != manager_owner_of(task))
+            return error_set(error, ERROR_INVALID_ARGUMENT,
+                             "several users have a task named \"%s\", such as %s and %s; give an ID", name,
+                             first->spec.id, task->spec.id);
+        first = task;
+    }
+    *ret = first ? manager_find_named(manager, manager_owner_of(first), name) : NULL;
+    return 0;
+}
+
 int manager_get_task(const Manager *manager, const Caller *caller, Role roles, const char *id, Task **ret,
                      Error *error) {
-    Task *task = manager_find(manager, id);
+    Task *by_id = manager_find(manager, id);
+    bool is_hidden = by_id && !caller_may(caller, ROLE_READ, manager_owner_of(by_id));
+    Task *task = by_id && !is_hidden ? by_id : manager_find_named(manager, caller->uid, id);
+    sd_bus_message *call = sd_bus_get_current_message(manager->bus);
 
+    if (!task && caller_has(caller, ROLE_AUDIT) && find_anyones(manager, id, &task, error) < 0)
+        return -EINVAL;
+    if (!task && is_hidden && call)
+        caller_record_refusal(call, &(Error){ERROR_NO_SUCH_TASK, "the task is another user's"}, id);
     if (!task || !task->announced || !caller_may(caller, ROLE_READ, manager_owner_of(task)))
         return error_set(error, ERROR_NO_SUCH_TASK, "there is no task \"%.100s\"", id);
     if (!caller_may(caller, roles, manager_owner_of(task)))
-        return error_set(error, ERROR_ACCESS_DENIED, "you may look at task %s, but not use it", task->spec.id);
+        return error_set(error, ERROR_ACCESS_DENIED,
+                         "access denied: task %s is another user's, and you may only look at it", task->spec.id);
     *ret = task;
     return 0;
 }
@@ -85,16 +125,20 @@ int manager_start(Manager *manager, Error *error) {
     TAILQ_INIT(&manager->tasks);
     TAILQ_INIT(&manager->approvals);
     TAILQ_INIT(&manager->changes);
+    TAILQ_INIT(&manager->blockings);
+    manager->refusals = (Refusals){manager_record, manager};
     TAILQ_INIT(&manager->readers);
     TAILQ_INIT(&manager->volume_creations);
     if ((r = sd_event_new(&manager->event)) < 0 || (r = restart_watch_signals(manager)) < 0 ||
-        (r = queue_start(manager)) < 0 || (r = sd_event_set_watchdog(manager->event, true)) < 0)
+        (r = queue_start(manager)) < 0 ||
+        (r = journal_new(JOURNAL_SOCKET, "cordond", &(Message){.body = ""}, manager->event, &manager->journal)) < 0 ||
+        (r = sd_event_set_watchdog(manager->event, true)) < 0)
         return error_errno(error, r, "cannot set up the event loop");
 
     if ((r = sd_bus_open_system(&manager->bus)) < 0 ||
         (r = sd_bus_attach_event(manager->bus, manager->event, SD_EVENT_PRIORITY_NORMAL)) < 0 ||
-        (r = sd_bus_set_exit_on_disconnect(manager->bus, true)) < 0 || (r = manager_bus_register(manager)) < 0 ||
-        (r = task_bus_register(manager)) < 0)
+        (r = sd_bus_set_exit_on_disconnect(manager->bus, true)) < 0 || (r = reception_start(manager)) < 0 ||
+        (r = manager_bus_register(manager)) < 0 || (r = task_bus_register(manager)) < 0)
         return error_errno(error, r, "cannot set up the system bus");
 
     /* Before the name, so that the first call already finds every task. */
@@ -108,12 +152,19 @@ int manager_start(Manager *manager, Error *error) {
 
 void manager_done(Manager *manager) {
     vault_done(manager);
+    blocks_done(manager);
     readers_done(manager);
     volumes_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))
         task_free(TAILQ_FIRST(&manager->tasks));
     queue_done(manager);
     sd_event_source_disable_unref(manager->drain);
+    reception_done();
+    refusals_flush(&manager->refusals);
+    sd_event_source_disable_unref(manager->refusal_timer);
+    if (manager->journal)
+        (void) journal_flush(manager->journal, USEC_PER_SEC);
+    journal_free(manager->journal);
     filter_cache_done(&manager->filters);
     sd_bus_flush_close_unref(manager->bus);
     sd_event_unref(manager->event);

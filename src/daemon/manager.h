@@ -5,17 +5,23 @@
 
 #include <systemd/sd-bus.h>
 
+#include "audit/journal.h"
 #include "daemon/caller.h"
 #include "daemon/filter-cache.h"
 #include "daemon/queue.h"
+#include "daemon/refusal.h"
 
 #define BUS_NAME "io.cordon1"
+/* The bus policy keeps our broadcasts from users by this name, which unlike BUS_NAME we hold from start to exit. */
+#define BROADCAST_NAME BUS_NAME ".Daemon"
+#define SIGNALS_NAME BUS_NAME ".Signals"
 #define MANAGER_PATH "/io/cordon1"
 #define MANAGER_INTERFACE BUS_NAME ".Manager"
 #define TASK_PATH_PREFIX MANAGER_PATH "/task"
 #define TASK_INTERFACE BUS_NAME ".Task"
 
 typedef struct Approval Approval;
+typedef struct Blocking Blocking;
 typedef struct Change Change;
 typedef struct Reader Reader;
 typedef struct Task Task;
@@ -29,6 +35,10 @@ typedef struct Manager {
     TAILQ_HEAD(, Change) changes;     /* of secrets */
     TAILQ_HEAD(, VolumeCreation) volume_creations;
     TAILQ_HEAD(, Reader) readers;
+    TAILQ_HEAD(, Blocking) blockings;
+    Journal *journal; /* for what belongs to no task */
+    Refusals refusals;
+    sd_event_source *refusal_timer;
     FilterCache filters;
     Queue queue;
     uint64_t next_cpu;
@@ -40,9 +50,14 @@ int manager_start(Manager *manager, Error *error);
 /* Lets go of the tasks, which run on. */
 void manager_done(Manager *manager);
 
-/* By ID or by name. A name means a live task before one that has ended. */
+/* Writes a Record that belongs to no task. The second argument is the Manager. */
+RefusalWriter manager_record;
+
 Task *manager_find(const Manager *manager, const char *id);
-/* The same for a caller, who needs one of the roles for it. A task that they may not see is not there. */
+/* Each owner has names of their own. A name means a live task before one that has ended. */
+Task *manager_find_named(const Manager *manager, uid_t owner, const char *name);
+/* By ID, by the name of one of the caller's own, or by a name that only one other owner uses. They need one of the
+ * roles for it, and a task that they may not see is not there. */
 int manager_get_task(const Manager *manager, const Caller *caller, Role roles, const char *id, Task **ret,
                      Error *error);
 uid_t manager_owner_of(const Task *task);

@@ -9,6 +9,8 @@
 #include "policy/name.h"
 
 #define LIST_MAX 1024
+/* Of all of a call's lists together: each value is checked against those before it. */
+#define VALUES_MAX 8192
 
 static int read_basic(sd_bus_message *call, char type, Option *option) {
     union {
@@ -81,14 +83,16 @@ static void option_done(Option *option) {
 int options_read(sd_bus_message *call, OptionHandler *handler, void *userdata, Error *error) {
     int r = sd_bus_message_enter_container(call, 'a', "{sv}");
 
-    for (size_t count = 1; r >= 0 && (r = sd_bus_message_enter_container(call, 'e', "sv")) > 0; count++) {
+    for (size_t count = 1, values = 0; r >= 0 && (r = sd_bus_message_enter_container(call, 'e', "sv")) > 0; count++) {
         AUTO(option_done) Option option = {0};
 
         if (count > OPTIONS_MAX)
             return error_set(error, ERROR_INVALID_ARGUMENT, "there are more than %d options", OPTIONS_MAX);
         if ((r = sd_bus_message_read(call, "s", &option.name)) < 0)
             break;
-        if ((r = read_value(call, &option, error)) < 0 || (r = handler(&option, userdata, error)) < 0) {
+        if ((r = read_value(call, &option, error)) >= 0 && (values += strv_length(option.values)) > VALUES_MAX)
+            return error_set(error, ERROR_LIMIT_EXCEEDED, "the options have more than %d values", VALUES_MAX);
+        if (r < 0 || (r = handler(&option, userdata, error)) < 0) {
             error_prefix(error, "option %.100s", option.name);
             return r;
         }
@@ -151,6 +155,7 @@ static const struct Row {
     {"Follow", OPTIONS_STAT, FIELD_FOLLOW, OPTION_QUANTITY, QUANTITY_BOOLEAN, 0, 1},
     {"Recursive", OPTIONS_REMOVE, FIELD_RECURSIVE, OPTION_QUANTITY, QUANTITY_BOOLEAN, 0, 1},
     {"HostPort", OPTIONS_EXPOSE, FIELD_HOST_PORT, OPTION_QUANTITY, QUANTITY_COUNT, 1024, UINT16_MAX},
+    {"AllUsers", OPTIONS_EXPOSE, FIELD_ALL_USERS, OPTION_QUANTITY, QUANTITY_BOOLEAN, 0, 1},
     {"Exclude", OPTIONS_EXPORT, FIELD_EXCLUDE, OPTION_TEXTS, .maximum = PATH_MAX - 1},
 };
 

@@ -7,6 +7,7 @@
 #include "daemon/image-store.h"
 #include "daemon/restart.h"
 #include "daemon/task.h"
+#include "policy/access.h"
 #include "policy/attachment.h"
 #include "policy/egress.h"
 #include "policy/name.h"
@@ -89,12 +90,22 @@ static int set_patience(Order *order, const char *value, Error *error) {
     return quantity_parse_within(QUANTITY_TIME, value, USEC_PER_MSEC, UNLIMITED, &order->patience, error);
 }
 
+/* check_access() has seen to it, since it counts for the options before it too. */
+static int skip_override(Order *order, const char *value, Error *error) {
+    return 0;
+}
+
 /* The options that are not profile keys. */
 static const struct {
     const char *name;
     int (*set)(Order *order, const char *value, Error *error);
-} own_options[] = {{"Name", set_task_name},          {"Agent", set_agent},       {"Labels", add_label},
-                   {"BindToCaller", set_bound},      {"RequestId", set_request}, {"WaitForCapacity", set_waiting},
+} own_options[] = {{"Name", set_task_name},
+                   {"Agent", set_agent},
+                   {"OverrideCeiling", skip_override},
+                   {"Labels", add_label},
+                   {"BindToCaller", set_bound},
+                   {"RequestId", set_request},
+                   {"WaitForCapacity", set_waiting},
                    {"CapacityWaitSec", set_patience}};
 
 static int apply_value(Order *order, const Option *option, const char *value, Error *error) {
@@ -142,6 +153,37 @@ static int on_option(const Option *option, void *userdata, Error *error) {
                                                  : option_refuse(&spelling, error);
 }
 
+static int find_override(const Option *option, void *userdata, Error *error) {
+    const char *value;
+
+    if (!streq(option->name, "OverrideCeiling"))
+        return 0;
+    return option_single(option, &value, error) ?: quantity_parse(QUANTITY_BOOLEAN, value, userdata, error);
+}
+
+/* Reads ahead, and comes back to the argument after the profile's name. */
+static int check_access(sd_bus_message *call, const Caller *caller, Order *order, Error *error) {
+    Profile *profile = order->profile;
+    uint64_t override = 0;
+    int r;
+
+    profile->is_for_user = !caller_has(caller, ROLE_ADMIN);
+    if (profile->is_for_user && (r = access_decide(profile, caller->uid, caller->name, caller->groups, error)) < 0)
+        return r;
+
+    AUTO(draft_done) Draft skipped = draft_new(MESSAGE_EXEC, 0);
+    if ((order->is_run && (r = method_read_argv(call, &skipped, error)) < 0) ||
+        (r = options_read(call, find_override, &override, error)) < 0)
+        return r;
+    if (override && profile->is_for_user)
+        return error_set(error, ERROR_ACCESS_DENIED, "only an administrator may override the ceiling of a profile");
+    profile->is_past_ceiling = override;
+
+    if ((r = sd_bus_message_rewind(call, true)) < 0 || (r = sd_bus_message_skip(call, "s")) < 0)
+        return error_errno(error, r, "cannot read the options");
+    return 0;
+}
+
 static int read_order(sd_bus_message *call, const Caller *caller, Order *order, Error *error) {
     const char *profile;
 
@@ -149,7 +191,7 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
     if (r < 0)
         return error_errno(error, r, "cannot read the profile's name");
     r = profile_load(profile_directories, isempty(profile) ? "default" : profile, &order->profile, error);
-    if (r < 0)
+    if (r < 0 || (r = check_access(call, caller, order, error)) < 0)
         return r;
     order->maximum = profile_maximum(order->profile);
 
@@ -164,9 +206,11 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
     return method_check_request(&order->command, error);
 }
 
-static int check_name(const Manager *manager, const Order *order, Error *error) {
+static int check_name(const Manager *manager, uid_t owner, const Order *order, Error *error) {
     const Task *task = order->name ? manager_find(manager, order->name) : NULL;
 
+    if (order->name && (!task || manager_owner_of(task) != owner))
+        task = manager_find_named(manager, owner, order->name);
     if (task && (task_is_live(task) || streq(task->spec.id, order->name)))
         return error_set(error, ERROR_NAME_IN_USE, "the name \"%s\" is in use by task %s", order->name, task->spec.id);
     return 0;
@@ -188,6 +232,7 @@ static int add_id(Draft *spec, Error *error) {
 int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
     AUTO(order_done) Order order = {.is_run = sd_bus_message_is_method_call(call, NULL, "Run")};
     AUTO(draft_done) Draft spec = draft_new(MESSAGE_SPEC, 0);
+    const char *agent;
     int r;
 
     if ((r = read_order(call, caller, &order, error)) < 0)
@@ -195,7 +240,8 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     if (order.request &&
         (r = restart_rejoin(manager, order.request, order.is_run ? &order.command : NULL, call, caller, error)) != 0)
         return r;
-    if ((r = check_name(manager, &order, error)) < 0 ||
+    if ((r = access_choose_agent(order.profile, order.agent, &agent, error)) < 0 ||
+        (r = check_name(manager, caller->uid, &order, error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
         (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0 ||
         (r = image_store_add_to_spec(order.profile, &spec, error)) < 0)
@@ -205,7 +251,10 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_text(&spec, FIELD_NAME, order.name);
     draft_text(&spec, FIELD_OWNER, caller->name);
     draft_number(&spec, FIELD_OWNER_UID, caller->uid);
-    draft_text(&spec, FIELD_AGENT, order.agent);
+    draft_texts(&spec, FIELD_OWNER_GROUP, caller->groups);
+    draft_text(&spec, FIELD_AGENT, agent);
+    draft_number(&spec, FIELD_OTHER_APPROVER, !profile->network.self_approval);
+    draft_number(&spec, FIELD_PAST_CEILING, profile->is_past_ceiling);
     draft_texts(&spec, FIELD_LABEL, order.labels);
     draft_text(&spec, FIELD_BOUND_TO, order.bound || order.is_run ? sd_bus_message_get_sender(call) : NULL);
     draft_text(&spec, FIELD_REQUEST, order.request);

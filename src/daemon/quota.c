@@ -207,6 +207,6 @@ int quota_list(Manager *manager, sd_bus_message *call, const Caller *caller, Err
     if (r >= 0 && caller_has(caller, ROLE_AUDIT))
         r = append_host(reply, &host);
     if (r >= 0 && (r = sd_bus_message_close_container(reply)) >= 0)
-        r = sd_bus_send(NULL, reply, NULL);
+        r = caller_send(call, reply, caller_has(caller, ROLE_AUDIT) ? MIB : KIB);
     return r < 0 ? error_errno(error, r, "cannot list the quotas") : 0;
 }

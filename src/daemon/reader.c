@@ -80,7 +80,7 @@ static int reply(Reader *reader, const Message *answer, Error *error) {
         r = reader->gauges.failed ? -ENOMEM : sd_bus_message_append(message, "s", buffer_data(&reader->gauges));
     }
     if (r >= 0)
-        r = sd_bus_send(NULL, message, NULL);
+        r = caller_send(reader->call, message, answer->size + reader->gauges.size);
     return r < 0 ? error_errno(error, r, "cannot pass on the answer of cordon-reader") : 0;
 }
 

@@ -91,6 +91,15 @@ static int append_results(sd_bus_message *reply, const Method *method, const Mes
     return r;
 }
 
+/* On the bus, a field with its key takes more room than on the wire. */
+static uint64_t weigh(const Message *answer) {
+    uint64_t size = answer->size;
+
+    FIELD_FOREACH (value, answer)
+        size += 32;
+    return size;
+}
+
 void method_reply(const Method *method, const Message *answer, const int *fds, sd_bus_message *call) {
     AUTO(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     Error error;
@@ -99,7 +108,7 @@ void method_reply(const Method *method, const Message *answer, const int *fds, s
     if (answer->type == MESSAGE_ERROR)
         message_error(answer, &error);
     else if ((r = sd_bus_message_new_method_return(call, &reply)) < 0 ||
-             (r = append_results(reply, method, answer, fds)) < 0 || (r = sd_bus_send(NULL, reply, NULL)) < 0)
+             (r = append_results(reply, method, answer, fds)) < 0 || (r = caller_send(call, reply, weigh(answer))) < 0)
         error_format_errno(&error, r, "cannot pass on the task's answer");
     else
         return;

@@ -5,6 +5,7 @@
 
 #include "base/quantity.h"
 #include "base/timer.h"
+#include "daemon/reception.h"
 #include "daemon/task.h"
 
 /* New calls wait for the next cordond all this while. */
@@ -29,6 +30,7 @@ static int on_drain_check(sd_event_source *source, uint64_t now, void *userdata)
     Error error;
 
     bool busy = sd_bus_get_n_queued_read(manager->bus, &unread) >= 0 && unread > 0;
+    busy |= reception_is_busy();
     TAILQ_FOREACH (task, &manager->tasks, link)
         busy |= owes_answer(task);
     if (busy && now < manager->drain_deadline &&

@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "daemon/approval.h"
+#include "daemon/signals.h"
 #include "daemon/task.h"
 #include "policy/limit.h"
 #include "unit/usage.h"
@@ -23,6 +24,8 @@ static int stop(Task *task, sd_bus_message *call, const Caller *caller, Error *e
  * handler) */
 #define DAEMON_METHODS(X) \
     X("Stop", ROLE_RUN, "", "", "", "", stop) \
+    X("Subscribe", ROLE_READ, "", "", "", "", signals_subscribe_task) \
+    X("Unsubscribe", ROLE_READ, "", "", "", "", signals_subscribe_task) \
     X("RequestApproval", ROLE_RUN, "sa{sv}", "text\0options\0", "bsa{sv}", "approved\0reason\0details\0", \
       approval_request)
 
@@ -149,8 +152,9 @@ static int find(sd_bus *bus, const char *path, const char *interface, void *user
     if (!id)
         return 0;
 
+    /* The reception has refused one that is hidden from the caller. */
     Task *task = manager_find(userdata, id);
-    if (!task || !task->announced || !streq(task->spec.id, id))
+    if (!task || !task->announced)
         return sd_bus_error_setf(error, error_bus_name(ERROR_NO_SUCH_TASK), "there is no task \"%.100s\"", id);
     *ret = task;
     return 1;
@@ -160,9 +164,13 @@ static int enumerate(sd_bus *bus, const char *prefix, void *userdata, char ***re
     AUTO(strv_freep) char **paths = NULL;
     const Manager *manager = userdata;
     const Task *task;
+    Caller caller;
 
+    if (caller_authorize(sd_bus_get_current_message(bus), ROLE_READ, &caller, &(Error){0}) < 0)
+        return 0;
     TAILQ_FOREACH (task, &manager->tasks, link)
-        if (task->announced && strv_append(&paths, task->path.text) < 0)
+        if (task->announced && caller_may(&caller, ROLE_READ, manager_owner_of(task)) &&
+            strv_append(&paths, task->path.text) < 0)
             return -ENOMEM;
     *ret = TAKE_PTR(paths);
     return 0;

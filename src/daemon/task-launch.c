@@ -15,6 +15,15 @@ void task_fail(Task *task, const char *cause) {
     task_leave(task);
 }
 
+void task_refuse(Task *task, const Error *error) {
+    (void) caller_refuse(task->creation, error);
+    task->creation = sd_bus_message_unref(task->creation);
+    if (task->phase == PHASE_QUEUED)
+        task_free(task);
+    else
+        task_fail(task, error->message);
+}
+
 void task_check_ready(Task *task) {
     if (task->phase == PHASE_STARTING && task->built && !task->keeper && !gate_is_behind(&task->gate) &&
         !task->ticket.account->limiting && task_claim(task) < 0)

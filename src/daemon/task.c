@@ -7,6 +7,8 @@
 #include "base/fd.h"
 #include "base/timer.h"
 #include "daemon/approval.h"
+#include "daemon/block.h"
+#include "daemon/signals.h"
 #include "daemon/systemd.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
@@ -20,6 +22,7 @@
 
 static void pending_free(Task *task, Pending *pending) {
     TAILQ_REMOVE(&task->pending, pending, link);
+    charge_release(&pending->charge);
     sd_bus_message_unref(pending->call);
     free(pending);
 }
@@ -38,6 +41,11 @@ static int pending_new(Task *task, const Method *method, sd_bus_message *call, P
         return error_oom(error);
     *pending = (Pending){++task->last_id, sd_bus_message_ref(call), method};
     TAILQ_INSERT_TAIL(&task->pending, pending, link);
+    /* Stop() is how a user who is at their limit gets below it. */
+    if (method && charge_call(&pending->charge, call, error) < 0) {
+        pending_free(task, pending);
+        return -EBUSY;
+    }
     *ret = pending;
     return 0;
 }
@@ -67,7 +75,8 @@ void task_free(Task *task) {
     TAILQ_REMOVE(&task->manager->tasks, task, link);
     sd_bus_message_unref(task->creation);
     sd_bus_slot_unref(task->systemd_call);
-    sd_bus_track_unref(task->creator);
+    departure_cancel(&task->creator);
+    charge_release(&task->charge);
     sd_event_source_disable_unref(task->timer);
     link_free(task->startup);
     link_free(task->keeper);
@@ -92,12 +101,10 @@ static void refresh(Task *task) {
         task->ledger.result = RESULT_KILLED;
     }
     if (task->announced && (task->ledger.state != before.state || task->ledger.held != before.held))
-        (void) sd_bus_emit_properties_changed(task->manager->bus, task->path.text, TASK_INTERFACE, "State", "Result",
-                                              "Held", NULL);
+        signal_state(task);
 }
 
 void task_remove(Task *task) {
-    Manager *manager = task->manager;
     const Pending *pending;
 
     if (task->creation) {
@@ -107,8 +114,8 @@ void task_remove(Task *task) {
         (void) caller_refuse(task->creation, &task->failure);
     }
     if (task->announced)
-        (void) sd_bus_emit_signal(manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "TaskRemoved", "sos", task->spec.id,
-                                  task->path.text, task_result_name(task->ledger.result));
+        signal_emit(task, ROLE_READ, "TaskRemoved", "sos", task->spec.id, task->path.text,
+                    task_result_name(task->ledger.result));
     TAILQ_FOREACH (pending, &task->pending, link)
         (void) sd_bus_reply_method_return(pending->call, NULL);
     task_free(task);
@@ -143,7 +150,7 @@ void task_leave(Task *task) {
     task->phase = PHASE_LEAVING;
     task->keeper = link_free(task->keeper);
     task->startup = link_free(task->startup);
-    task->creator = sd_bus_track_unref(task->creator);
+    departure_cancel(&task->creator);
     gate_disconnect(task);
     approvals_drop(task, true);
     vault_progress(manager);
@@ -212,13 +219,13 @@ static void on_claimed(Task *task) {
     AUTO(sd_bus_message_unrefp) sd_bus_message *call = TAKE_PTR(task->creation);
     Error error;
 
+    charge_release(&task->charge);
     task->phase = PHASE_CONNECTED;
     task->startup = link_free(task->startup);
     task->timer = sd_event_source_disable_unref(task->timer);
     refresh(task);
     task->announced = true;
-    (void) sd_bus_emit_signal(task->manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "TaskNew", "so", task->spec.id,
-                              task->path.text);
+    signal_emit(task, ROLE_READ, "TaskNew", "so", task->spec.id, task->path.text);
 
     if (task->abandoned)
         send_stop(task, NULL);
@@ -231,7 +238,7 @@ static void on_claimed(Task *task) {
 
     /* Whoever asked for a task and left before it was there never learned its ID. */
     if (!message_text(&task->spec.message, FIELD_BOUND_TO) && !sd_bus_message_is_method_call(call, NULL, "Run"))
-        task->creator = sd_bus_track_unref(task->creator);
+        departure_cancel(&task->creator);
     manager_dispatch(task->manager);
 }
 
@@ -246,10 +253,8 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
             send_stop(task, NULL);
     }
     if (message->type == MESSAGE_DENIED)
-        (void) sd_bus_emit_signal(task->manager->bus, MANAGER_PATH, MANAGER_INTERFACE, "EgressDenied", "ssqs",
-                                  task->spec.id, message_text(message, FIELD_HOST) ?: "",
-                                  (uint16_t) message_number(message, FIELD_PORT, 0),
-                                  message_text(message, FIELD_RULE) ?: "");
+        signal_emit(task, ROLE_READ, "EgressDenied", "ssqs", task->spec.id, message_text(message, FIELD_HOST) ?: "",
+                    (uint16_t) message_number(message, FIELD_PORT, 0), message_text(message, FIELD_RULE) ?: "");
     if (message->type != MESSAGE_REPLY && message->type != MESSAGE_ERROR)
         return 0;
 
@@ -297,21 +302,17 @@ int task_claim(Task *task) {
     return r < 0 ? r : link_send(task->keeper, &claim);
 }
 
-static int on_creator_gone(sd_bus_track *track, void *userdata) {
+static void on_creator_gone(void *userdata) {
     Task *task = userdata;
 
-    task->creator = sd_bus_track_unref(task->creator);
     task->abandoned = true;
     if (task->phase == PHASE_CONNECTED)
         send_stop(task, NULL);
     manager_dispatch(task->manager);
-    return 1;
 }
 
 static int track_creator(Task *task, const char *name) {
-    int r = sd_bus_track_new(task->manager->bus, &task->creator, on_creator_gone, task);
-
-    return r < 0 ? r : sd_bus_track_add_name(task->creator, name);
+    return departure_watch(&task->creator, name, on_creator_gone, task);
 }
 
 static void set_path(Task *task) {
@@ -329,7 +330,8 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
     if (r < 0)
         return error_errno(error, r, "cannot create the task");
 
-    if ((r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0 ||
+    if ((r = block_check(&task->spec.message, error)) < 0 || (r = charge_call(&task->charge, call, error)) < 0 ||
+        (r = gate_init(task, error)) < 0 || (r = vault_check(&task->gate.grants, error)) < 0 ||
         (r = volumes_check(task, error)) < 0 || (r = queue_enter(task, error)) < 0)
         return r;
 
@@ -370,6 +372,6 @@ Task *task_recover(Manager *manager, const char *id) {
     if (task->phase == PHASE_LEAVING)
         systemd_stop_task(manager->bus, id);
     else if (creator && track_creator(task, creator) < 0)
-        (void) on_creator_gone(NULL, task);
+        on_creator_gone(task);
     return TAKE_PTR(task);
 }

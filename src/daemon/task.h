@@ -3,8 +3,10 @@
 /* cordond's side of a task: the connection to its keeper, and the calls that wait for an answer. */
 
 #include "audit/journal.h"
+#include "daemon/departure.h"
 #include "daemon/gate.h"
 #include "daemon/method.h"
+#include "daemon/tenant.h"
 #include "unit/layout.h"
 #include "unit/ledger.h"
 #include "wire/link.h"
@@ -21,6 +23,7 @@ typedef struct Pending {
     uint64_t id;
     sd_bus_message *call;
     const Method *method;
+    Charge charge;
     TAILQ_ENTRY(Pending) link;
 } Pending;
 
@@ -35,6 +38,7 @@ struct Task {
     bool abandoned; /* its creator has left the bus */
 
     sd_bus_message *creation; /* the Run or CreateTask that waits */
+    Charge charge;            /* for that */
     Draft command;            /* of a Run */
     Error failure;
     bool built; /* its keeper waits to be claimed */
@@ -42,7 +46,7 @@ struct Task {
     Gate gate;
     Journal *journal; /* once we have had something to record */
     sd_bus_slot *systemd_call;
-    sd_bus_track *creator;
+    Departure creator;
     sd_event_source *timer;
 
     uint64_t last_id;
@@ -63,6 +67,8 @@ int task_launch(Task *task);
 /* Claims a task that is starting, if it is built and its gate has its secrets. Both may free it. */
 void task_check_ready(Task *task);
 void task_fail(Task *task, const char *cause);
+/* Answers the creator of a task that is queued or starting with the Error, and ends it. This may free it. */
+void task_refuse(Task *task, const Error *error);
 /* Frees it, and tells everyone, if nothing of it is left. */
 void task_check_gone(Task *task);
 

@@ -19,13 +19,17 @@
 #define VAULT_DIR CORDON_STATE_DIR "/secrets/v1"
 #define SUFFIX ".cred"
 #define SECRETS_MAX 1024
+/* Of root, of any other user, and of all of those. */
 #define CHANGES_MAX 32
+#define USER_CHANGES_MAX 8
+#define USERS_CHANGES_MAX 32
 #define GATE_PATIENCE_USEC (10 * USEC_PER_SEC)
 
 /* A SetSecret() or RemoveSecret() under way. */
 struct Change {
     Manager *manager;
     sd_bus_message *call;
+    uid_t owner;
     Name credential;
     const char *value; /* in the call */
     Encryption encryption;
@@ -67,9 +71,15 @@ void vault_done(Manager *manager) {
         change_free(TAILQ_FIRST(&manager->changes));
 }
 
+/* A profile's secrets are root's. */
+static uid_t owner_for(sd_bus_message *call, const Caller *caller) {
+    return strstr(sd_bus_message_get_member(call), "Profile") ? 0 : caller->uid;
+}
+
 static int change_new(Manager *manager, sd_bus_message *call, const Caller *caller, Change **ret, Error *error) {
+    uid_t owner = owner_for(call, caller);
+    size_t own = 0, users = 0;
     const char *name;
-    size_t count = 0;
     Change *change;
 
     int r = sd_bus_message_read(call, "s", &name);
@@ -79,40 +89,48 @@ static int change_new(Manager *manager, sd_bus_message *call, const Caller *call
     if (r < 0)
         return r;
 
-    Name credential = name_format("%u.%s", caller->uid, name);
+    Name credential = name_format("%u.%s", owner, name);
     TAILQ_FOREACH (change, &manager->changes, link)
-        if (++count >= CHANGES_MAX || streq(change->credential.text, credential.text))
+        if ((own += change->owner == owner) >= (owner == 0 ? CHANGES_MAX : USER_CHANGES_MAX) ||
+            (users += owner != 0 && change->owner != 0) >= USERS_CHANGES_MAX ||
+            streq(change->credential.text, credential.text))
             return error_set(error, ERROR_BUSY, "the secret \"%s\" is being changed, or too many others are", name);
 
     change = malloc(sizeof(Change));
     if (!change)
         return error_oom(error);
-    *change = (Change){manager, sd_bus_message_ref(call), credential};
+    *change = (Change){manager, sd_bus_message_ref(call), owner, credential};
     TAILQ_INSERT_TAIL(&manager->changes, change, link);
     *ret = change;
     return 0;
 }
 
+static bool holds_up(const Task *task, const Change *change) {
+    return gate_owes_answer(&task->gate) && gate_has_secret(task, change->credential.text);
+}
+
 void vault_progress(Manager *manager) {
     const Task *task;
 
-    TAILQ_FOREACH (task, &manager->tasks, link)
-        if (gate_owes_answer(&task->gate))
-            return;
-    TAILQ_FOREACH_SAFE (change, &manager->changes, link)
-        if (change->stored) {
+    TAILQ_FOREACH_SAFE (change, &manager->changes, link) {
+        TAILQ_FOREACH (task, &manager->tasks, link)
+            if (holds_up(task, change))
+                break;
+        if (change->stored && !task) {
             (void) sd_bus_reply_method_return(change->call, NULL);
             change_free(change);
         }
+    }
 }
 
 /* A gate that does not take a change would go on using the old value. */
 static int on_gates_overdue(sd_event_source *source, uint64_t now, void *userdata) {
-    Manager *manager = ((Change *) userdata)->manager;
+    const Change *change = userdata;
+    Manager *manager = change->manager;
     Task *task;
 
     TAILQ_FOREACH (task, &manager->tasks, link)
-        if (gate_owes_answer(&task->gate))
+        if (holds_up(task, change))
             gate_cut_off(task);
     vault_progress(manager);
     return 0;
@@ -162,9 +180,9 @@ static void on_encrypted(const Buffer *encrypted, Error *error, void *userdata) 
     change_free(change);
 }
 
-/* Counts the caller's secrets, and adds each to the reply if there is one. */
-static int visit_secrets(const Caller *caller, sd_bus_message *reply) {
-    Name prefix = name_format("%u.", caller->uid);
+/* Counts an owner's secrets, and adds each to the reply if there is one. */
+static int visit_secrets(uid_t owner, sd_bus_message *reply) {
+    Name prefix = name_format("%u.", owner);
     struct dirent **entries;
     int count = 0, r = 0;
 
@@ -201,7 +219,7 @@ int vault_set(Manager *manager, sd_bus_message *call, const Caller *caller, Erro
     r = secret_check(change->value, strlen(change->value), error);
     if (r < 0)
         return r;
-    if (!vault_has(change->credential.text) && visit_secrets(caller, NULL) >= SECRETS_MAX)
+    if (!vault_has(change->credential.text) && visit_secrets(change->owner, NULL) >= SECRETS_MAX)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "you have %d secrets, which is the limit", SECRETS_MAX);
 
     change->encryption = (Encryption){on_encrypted, change};
@@ -244,8 +262,9 @@ int vault_list(Manager *manager, sd_bus_message *call, const Caller *caller, Err
     int r;
 
     if ((r = sd_bus_message_new_method_return(call, &reply)) < 0 ||
-        (r = sd_bus_message_open_container(reply, 'a', "(st)")) < 0 || (r = visit_secrets(caller, reply)) < 0 ||
-        (r = sd_bus_message_close_container(reply)) < 0 || (r = sd_bus_send(NULL, reply, NULL)) < 0)
+        (r = sd_bus_message_open_container(reply, 'a', "(st)")) < 0 ||
+        (r = visit_secrets(owner_for(call, caller), reply)) < 0 || (r = sd_bus_message_close_container(reply)) < 0 ||
+        (r = caller_send(call, reply, SECRETS_MAX * sizeof(Name))) < 0)
         return error_errno(error, r, "cannot list the secrets in " VAULT_DIR);
     return 0;
 }

@@ -259,6 +259,6 @@ int volume_list(Manager *manager, sd_bus_message *call, const Caller *caller, Er
         if (caller_may(caller, ROLE_READ, volumes[i].owner))
             r = append_volume(reply, manager, &volumes[i]);
     if (r >= 0 && (r = sd_bus_message_close_container(reply)) >= 0)
-        r = sd_bus_send(NULL, reply, NULL);
+        r = caller_send(call, reply, MIB);
     return r < 0 ? error_errno(error, r, "cannot list the volumes") : 0;
 }

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "gate/gate.h"
 #include "gate/peer.h"
+#include "gate/visitor.h"
 #include "wire/addresses.h"
 
 #define EXPOSURES_MAX 64
@@ -20,6 +21,7 @@ struct Exposure {
     Inlet inlet;
     uint16_t port;
     Target outside;
+    bool all_users; /* or else the task's owner and root */
 };
 
 struct Visit {
@@ -119,6 +121,29 @@ void expose_take_socket(Gate *gate, uint64_t id, int given) {
         try_next(visit);
 }
 
+/* The visitor is no doing of the task's, so a refusal is only recorded. */
+static bool is_welcome(Gate *gate, const Exposure *exposure, int fd) {
+    Reporter *reporter = &gate->reporter;
+    uid_t uid = 0;
+
+    int r = exposure->all_users ? 0 : visitor_uid(fd, &uid);
+    if (r >= 0 && (uid == 0 || uid == gate->owner))
+        return true;
+    if (!report_may_record(reporter, &reporter->connections))
+        return false;
+
+    Record record = record_new(AUDIT_CONNECT, "Turned %s away from the exposed port %u.",
+                               r < 0 ? "a visitor who could not be identified" : "another user", exposure->port);
+    record_text(&record, "CORDON_PROTOCOL", "expose");
+    record_text(&record, "CORDON_HOST", "localhost");
+    record_number(&record, "CORDON_PORT", exposure->port);
+    if (r >= 0)
+        record_number(&record, "CORDON_CALLER_UID", uid);
+    record_verdict(&record, false, "exposed to the task's owner alone");
+    journal_write(reporter->journal, &record);
+    return false;
+}
+
 static int accept_visit(Gate *gate, int listener, void *userdata) {
     /* Further visitors wait in the socket's queue. */
     if (gate->visit_count == VISITS_MAX)
@@ -127,6 +152,8 @@ static int accept_visit(Gate *gate, int listener, void *userdata) {
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return errno == EAGAIN ? 0 : errno == ECONNABORTED ? 1 : -errno;
+    if (!is_welcome(gate, userdata, fd))
+        return 1;
     Visit *visit = malloc(sizeof(Visit));
     if (!visit)
         return -ENOMEM;
@@ -141,7 +168,7 @@ static int accept_visit(Gate *gate, int listener, void *userdata) {
     return 1;
 }
 
-static int exposure_new(Gate *gate, uint16_t port, uint16_t host_port, Exposure **ret, Error *error) {
+static int exposure_new(Gate *gate, uint16_t port, uint16_t host_port, bool all_users, Exposure **ret, Error *error) {
     Address loopback = {AF_INET, {127, 0, 0, 1}};
     SocketAddress local;
 
@@ -158,9 +185,16 @@ static int exposure_new(Gate *gate, uint16_t port, uint16_t host_port, Exposure 
         return error_errno(error, errno, "cannot listen on the host's 127.0.0.1:%u", host_port);
     socket_tune(fd);
 
+    int r = all_users ? 0 : visitor_probe(fd);
+    if (r < 0)
+        return error_errno(error, r,
+                           "the kernel cannot tell who connects (it needs the module tcp_diag), so a port can be "
+                           "exposed only with AllUsers");
+
     exposure->port = port;
+    exposure->all_users = all_users;
     exposure->outside = target_of_address(&loopback, ntohs(local.in.sin_port));
-    int r = inlet_open(&exposure->inlet, gate, TAKE_FD(fd), accept_visit, exposure);
+    r = inlet_open(&exposure->inlet, gate, TAKE_FD(fd), accept_visit, exposure);
     if (r < 0)
         return error_errno(error, r, "cannot watch the exposed port");
     TAILQ_INSERT_TAIL(&gate->exposures, exposure, link);
@@ -169,18 +203,19 @@ static int exposure_new(Gate *gate, uint16_t port, uint16_t host_port, Exposure 
     return 0;
 }
 
-static int find_or_expose(Gate *gate, uint64_t port, uint64_t host_port, Exposure **ret, Error *error) {
+static int find_or_expose(Gate *gate, uint64_t port, uint64_t host_port, bool all_users, Exposure **ret, Error *error) {
     Exposure *exposure;
 
     if (port == 0 || port > UINT16_MAX || host_port > UINT16_MAX)
         return error_set(error, ERROR_INVALID_ARGUMENT, "a port is a number from 1 to 65535");
 
     TAILQ_FOREACH (exposure, &gate->exposures, link)
-        if (exposure->port == port && (host_port == 0 || host_port == exposure->outside.port)) {
+        if (exposure->port == port && exposure->all_users == all_users &&
+            (host_port == 0 || host_port == exposure->outside.port)) {
             *ret = exposure;
             return 0;
         }
-    return exposure_new(gate, (uint16_t) port, (uint16_t) host_port, ret, error);
+    return exposure_new(gate, (uint16_t) port, (uint16_t) host_port, all_users, ret, error);
 }
 
 void expose_request(Gate *gate, const Message *request) {
@@ -188,7 +223,7 @@ void expose_request(Gate *gate, const Message *request) {
     Error error;
 
     if (find_or_expose(gate, message_number(request, FIELD_PORT, 0), message_number(request, FIELD_HOST_PORT, 0),
-                       &exposure, &error) < 0) {
+                       message_number(request, FIELD_ALL_USERS, gate->owner == 0), &exposure, &error) < 0) {
         (void) link_send_error(gate->reporter.keeper, request->id, &error);
         return;
     }

@@ -159,7 +159,7 @@ static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *
 }
 
 int gate_init(Gate *gate, const Message *spec, Error *error) {
-    *gate = (Gate){.limits = limits_from_message(spec)};
+    *gate = (Gate){.limits = limits_from_message(spec), .owner = (uid_t) message_number(spec, FIELD_OWNER_UID, 0)};
     TAILQ_INIT(&gate->connections);
     TAILQ_INIT(&gate->dns_clients);
     TAILQ_INIT(&gate->exposures);

@@ -57,6 +57,7 @@ struct Gate {
 
     TAILQ_HEAD(, Exposure) exposures;
     TAILQ_HEAD(, Visit) visits;
+    uid_t owner;
     unsigned exposure_count, visit_count;
     uint64_t last_request;
 };

@@ -11,16 +11,6 @@
 /* Of messages that a keeper has not read. */
 #define NOTICES_BACKLOG_MAX (1 * MIB)
 
-bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_second) {
-    uint64_t now = now_usec(CLOCK_MONOTONIC), cost = USEC_PER_SEC / per_second;
-    uint64_t until = MAX(allowance->spent_until, now) + cost;
-
-    if (until > now + burst * cost)
-        return false;
-    allowance->spent_until = until;
-    return true;
-}
-
 bool report_may_record(Reporter *reporter, Allowance *allowance) {
     if (allowance_take(allowance, RECORDS_BURST, RECORDS_PER_SECOND))
         return true;

@@ -4,15 +4,9 @@
  * allowance of its own: a flood of one kind cannot crowd out another, and what is left out is counted exactly. */
 
 #include "audit/journal.h"
+#include "base/allowance.h"
 #include "policy/egress.h"
 #include "wire/link.h"
-
-/* A zeroed Allowance is full. */
-typedef struct Allowance {
-    uint64_t spent_until;
-} Allowance;
-
-bool allowance_take(Allowance *allowance, uint64_t burst, uint64_t per_second);
 
 typedef struct Reporter {
     Journal *journal;

@@ -54,6 +54,7 @@ int gate_expose(Client *client, const Message *request, Error *error) {
     Draft draft = draft_new(MESSAGE_EXPOSE, expose->gate_id);
     draft_copy(&draft, request, FIELD_PORT);
     draft_copy(&draft, request, FIELD_HOST_PORT);
+    draft_copy(&draft, request, FIELD_ALL_USERS);
     if (link_send(keeper->gate, &draft) >= 0)
         return 0;
     expose_free(keeper, expose);

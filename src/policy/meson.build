@@ -1,6 +1,7 @@
 libidn2 = dependency('libidn2')
 
 policy_sources = [
+    'access.c',
     'address.c',
     'advice.c',
     'attachment.c',

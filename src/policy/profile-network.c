@@ -132,6 +132,10 @@ static const Rule *hosts_of(const RuleSet *wanted) {
     return wanted->urls.count > 0 ? &wanted->urls.items->hosts : wanted->hosts.items;
 }
 
+static bool overlap(const Rule *a, const Rule *b) {
+    return rule_covers_hosts(a, b) || rule_covers_hosts(b, a);
+}
+
 /* 1 or 0. A host rule covers the URLs on its hosts, and no URL rule covers a host rule. */
 static int is_covered(const NetworkSettings *network, const Rule *within, const RuleSet *wanted, Error *error) {
     AUTO(rule_set_done) RuleSet granted = {0};
@@ -162,8 +166,8 @@ static int check_scopes(const Profile *profile, const RuleSet *wanted, const cha
     for (size_t i = 0; i < own.urls.count; i++) {
         const Rule *scoped = &own.urls.items[i].hosts;
 
-        if ((!rule_covers_hosts(scoped, hosts_of(wanted)) && !rule_covers_hosts(hosts_of(wanted), scoped)) ||
-            (checked && rule_covers_hosts(scoped, checked)) || rules_cover(&own.hosts, scoped))
+        if (!overlap(scoped, hosts_of(wanted)) || (checked && rule_covers_hosts(scoped, checked)) ||
+            rules_cover(&own.hosts, scoped))
             continue;
         if ((r = is_covered(&profile->network, scoped, wanted, error)) <= 0)
             return r < 0 ? r
@@ -176,6 +180,44 @@ static int check_scopes(const Profile *profile, const RuleSet *wanted, const cha
     return 0;
 }
 
+/* A secret's Hosts= may be a wildcard, and holds on every port. Under a wide ceiling a user could thus open a name or a
+ * port at which they listen themselves. So a secret's hosts are opened only by the profile, or a ceiling that names
+ * one. */
+static int check_secrets(const Profile *profile, const RuleSet *wanted, const char *text, Error *error) {
+    AUTO(strv_freep) char **naming = NULL;
+    const Grant *reached = NULL;
+    Rule rule;
+
+    for (const Grant *grant = profile->grants.items; grant && grant < profile->grants.items + profile->grants.count;
+         grant++)
+        STRV_FOREACH (host, grant->hosts)
+            if (!grant->is_callers &&
+                (rule_parse(*host, DEFAULT_PORTS_ALL, &rule, error) < 0 || overlap(&rule, hosts_of(wanted))))
+                reached = grant;
+    if (!reached)
+        return 0;
+
+    STRV_FOREACH (item, profile->network.ceiling) {
+        AUTO(rule_set_done) RuleSet one = {0};
+
+        int r = rule_set_add(&one, (char *[]){*item, NULL}, NULL, error);
+        if (r < 0)
+            return r;
+        const Rule *hosts = hosts_of(&one);
+        if ((hosts->kind == RULE_NAME || (hosts->kind == RULE_RANGE && range_is_single(&hosts->range))) &&
+            strv_append(&naming, *item) < 0)
+            return error_oom(error);
+    }
+
+    int r = is_covered(&(NetworkSettings){.allow = profile->network.allow, .ceiling = naming}, NULL, wanted, error);
+    if (r != 0)
+        return MIN(r, 0);
+    return error_set(
+        error, ERROR_ABOVE_CEILING,
+        "%.300s would open a host or a port for the secret %s of profile %s, which its ceiling does not name", text,
+        reached->name, profile->name);
+}
+
 int network_allow_option(Profile *profile, const char *value, Error *error) {
     AUTO(rule_set_done) RuleSet wanted = {0};
     AUTO(buffer_done) Buffer spelling = {0};
@@ -185,9 +227,13 @@ int network_allow_option(Profile *profile, const char *value, Error *error) {
     if (r < 0 || (r = rule_set_add(&wanted, (char *[]){(char *) text, NULL}, NULL, error)) < 0 ||
         (r = is_covered(&profile->network, NULL, &wanted, error)) < 0)
         return r;
+    if (profile->is_past_ceiling)
+        return add(&profile->network.option_allow, text, error);
     if (r == 0)
         return error_set(error, ERROR_ABOVE_CEILING, "%.500s is outside the rules and the ceiling of profile %s", text,
                          profile->name);
     r = check_scopes(profile, &wanted, text, error);
+    if (r >= 0 && profile->is_for_user)
+        r = check_secrets(profile, &wanted, text, error);
     return r < 0 ? r : add(&profile->network.option_allow, text, error);
 }

@@ -6,6 +6,7 @@
 
 #include "base/conf.h"
 #include "base/strv.h"
+#include "policy/access.h"
 #include "policy/attachment.h"
 #include "policy/filter.h"
 #include "policy/name.h"
@@ -64,6 +65,9 @@ static int check_record_size(const char *value, Error *error) {
 /* The numeric keys are in limit.c. */
 static const Key keys[] = {
     {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL, NULL},
+    {"Task", "Users", KEY_WORDS, false, offsetof(Profile, users), access_check_member, NULL},
+    {"Task", "Groups", KEY_WORDS, false, offsetof(Profile, groups), access_check_member, NULL},
+    {"Task", "Agent", KEY_TEXT, false, offsetof(Profile, agent), access_check_agent, NULL},
     {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation, NULL},
     {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image, NULL},
     {"Task", "WritableRoot", KEY_FLAG, true, offsetof(Profile, writable_root), NULL, NULL},
@@ -82,6 +86,7 @@ static const Key keys[] = {
     {"Network", "Allow", KEY_RULES, true, offsetof(Profile, network.allow), NULL, NULL},
     {"Network", "Deny", KEY_RULES, true, offsetof(Profile, network.deny), NULL, NULL},
     {"Network", "Ask", KEY_RULES, true, offsetof(Profile, network.ask), NULL, NULL},
+    {"Network", "SelfApproval", KEY_FLAG, false, offsetof(Profile, network.self_approval), NULL, NULL},
     {"Network", "AllowPyPI", KEY_ITEMS, false, offsetof(Profile, network.pypi), NULL, network_add_pypi},
     {"Network", "PyPIIndex", KEY_TEXT, false, offsetof(Profile, network.pypi_index), network_check_place, NULL},
     {"Network", "PyPIFiles", KEY_ITEMS, false, offsetof(Profile, network.pypi_files), NULL, network_add_place},
@@ -110,6 +115,7 @@ int profile_new(const char *name, Profile **ret) {
     *profile = (Profile){
         .name = strdup(name),
         .description = strdup(""),
+        .agent = strdup(""),
         .isolation = strdup("native"),
         .image = strdup("host"),
         .limits = limits_default(),
@@ -117,11 +123,12 @@ int profile_new(const char *name, Profile **ret) {
         .record_command_size = 8 * MIB,
         .allow_volumes = true,
         .network = {.on_denied = strdup("log"),
+                    .self_approval = true,
                     .upstream_proxy = strdup(""),
                     .pypi_index = strdup(""),
                     .npm_registry = strdup("")},
     };
-    if (!profile->name || !profile->description || !profile->isolation || !profile->image ||
+    if (!profile->name || !profile->description || !profile->agent || !profile->isolation || !profile->image ||
         !profile->network.on_denied || !profile->network.upstream_proxy || !profile->network.pypi_index ||
         !profile->network.npm_registry)
         return -ENOMEM;
@@ -134,6 +141,9 @@ Profile *profile_free(Profile *profile) {
         return NULL;
     free(profile->name);
     free(profile->description);
+    free(profile->agent);
+    strv_free(profile->users);
+    strv_free(profile->groups);
     free(profile->isolation);
     free(profile->image);
     strv_free(profile->images);
@@ -290,7 +300,8 @@ Limits profile_maximum(const Profile *profile) {
     Limits maximum;
 
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
-        maximum.of[limit] = MAX(profile->limits.of[limit], profile->ceiling.of[limit]);
+        maximum.of[limit] =
+            profile->is_past_ceiling ? UNLIMITED : MAX(profile->limits.of[limit], profile->ceiling.of[limit]);
     return maximum;
 }
 
@@ -348,7 +359,7 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         if (key->kind == KEY_ENVIRONMENT)
             return environment_assign(&profile->environment, value, error);
         if (streq(name, "Volume"))
-            return profile->allow_volumes
+            return profile->allow_volumes || profile->is_past_ceiling
                        ? attachment_add_volume(&profile->volumes, value, error)
                        : error_set(error, ERROR_ABOVE_CEILING, "profile %s has AllowVolumes=no", profile->name);
         if (streq(name, "Allow"))
@@ -397,7 +408,7 @@ static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *vi
         break;
     default:
         STRV_FOREACH (item, *(char **const *) source)
-            if (key->kind == KEY_ENVIRONMENT || key->kind == KEY_ITEMS)
+            if (key->kind != KEY_RULES)
                 visit_quoted(key, *item, visitor, userdata);
             else
                 visitor(key->section, key->name, *item, true, userdata);

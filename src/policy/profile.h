@@ -15,7 +15,7 @@ typedef struct NetworkSettings {
     char **pypi, **npm, **pypi_files;
     char *pypi_index, *npm_registry; /* empty for the public ones */
     char *on_denied, *upstream_proxy;
-    bool log_query_strings;
+    bool log_query_strings, self_approval;
 } NetworkSettings;
 
 typedef struct Profile {
@@ -25,6 +25,7 @@ typedef struct Profile {
     bool writable_root, as_root;
     char **images; /* the ceiling of those three */
     bool may_write_root, may_be_root;
+    char **users, **groups, *agent;
     Limits limits;
     Limits ceiling; /* 0 where the profile sets none */
     char **environment;
@@ -35,6 +36,8 @@ typedef struct Profile {
     uint64_t record_size, record_command_size;
     NetworkSettings network;
     Grants grants;
+    /* Not keys, but who applies options: someone who is no administrator, or one who has asked to pass the ceiling. */
+    bool is_for_user, is_past_ceiling;
 } Profile;
 
 /* Where profiles are, the strongest first, ending in NULL. */

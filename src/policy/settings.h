@@ -28,7 +28,10 @@ typedef enum SettingScope {
     X(CPU, OWNER, "CPUQuota", PERCENT, UNLIMITED, 1, UNLIMITED) \
     X(PROCESSES, OWNER, "TasksMax", COUNT, 8192, 16, UNLIMITED) \
     X(VOLUME_SPACE, OWNER, "VolumeSpaceMax", SIZE, 50 * GIB, 0, UNLIMITED) \
-    X(SCRATCH, OWNER, "ScratchMax", SIZE, UNLIMITED, 0, UNLIMITED)
+    X(SCRATCH, OWNER, "ScratchMax", SIZE, UNLIMITED, 0, UNLIMITED) \
+    X(CALL_RATE, OWNER, "CallRateMax", COUNT, 1000, 1, UNLIMITED) \
+    X(PENDING_CALLS, OWNER, "PendingCallsMax", COUNT, 4096, 1, UNLIMITED) \
+    X(CALL_BYTES, OWNER, "CallBytesMax", SIZE, 256 * MIB, MIB, UNLIMITED)
 
 typedef enum Setting {
 #define X(setting, scope, key, quantity, fallback, minimum, maximum) SETTING_##setting,

@@ -24,6 +24,7 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     record_text(&record, "CORDON_SOURCE_DIGEST", message_text(spec, FIELD_SOURCE_DIGEST));
     record_number(&record, "CORDON_WRITABLE_ROOT", message_flag(spec, FIELD_WRITABLE_ROOT));
     record_number(&record, "CORDON_AS_ROOT", message_flag(spec, FIELD_AS_ROOT));
+    record_text(&record, "CORDON_CEILING", message_flag(spec, FIELD_PAST_CEILING) ? "overridden" : NULL);
     if (keeper != 0)
         record_number(&record, "CORDON_KEEPER_UID", keeper);
     if (gate.uid != 0)

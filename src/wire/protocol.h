@@ -277,7 +277,11 @@ typedef enum FieldType {
     X(ARCHIVE, TEXTS, NULL) \
     X(SCRATCH_DEVICE, NUMBER, NULL) \
     X(PARENT_TASK, TEXT, NULL) \
-    X(ORDER, BYTES, NULL)
+    X(ORDER, BYTES, NULL) \
+    /* Users. */ \
+    X(OTHER_APPROVER, FLAG, NULL) \
+    X(PAST_CEILING, FLAG, NULL) \
+    X(ALL_USERS, FLAG, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

@@ -19,6 +19,9 @@ SIGNATURES = {
     "WriteFile": "ssa{sv}", "ReadFile": "sa{sv}", "ListDirectory": "sa{sv}", "Stat": "sa{sv}", "Remove": "sa{sv}",
     "Import": "sa{sv}", "Export": "sa{sv}",
     "ListCommands": "", "ListQuotas": "",
+    "Block": "ssa{sv}", "Unblock": "ss", "ListBlocks": "", "Subscribe": "", "Unsubscribe": "",
+    "SetSecret": "ss", "RemoveSecret": "s", "ListSecrets": "",
+    "ListApprovals": "", "Approve": "sa{sv}", "Deny": "sa{sv}", "RequestApproval": "sa{sv}", "Expose": "qa{sv}",
     "Annotate": "sa{ss}", "Freeze": "", "Thaw": "", "Stop": "",
     "CreateVolume": "sa{sv}", "RemoveVolume": "sa{sv}", "ListVolumes": "",
 }

@@ -7,6 +7,7 @@ import pytest
 from bus import Manager
 from harness import PROFILES, Task, cordonctl, host, leftovers, wait_until
 from outcomes import is_preparing
+from people import People
 from services import Services, stored
 
 
@@ -87,6 +88,12 @@ def value(world):
     """Of the stored secret "api"."""
     with stored(world, "api") as value:
         yield value
+
+
+@pytest.fixture(scope="session")
+def users():
+    """users.alice and the others of people.py."""
+    return People()
 
 
 @pytest.fixture(scope="session")

@@ -75,10 +75,10 @@ def test_a_mistake_is_named_and_exits_125(arguments, named):
     assert result.stderr.startswith("cordonctl: ") and result.stderr.count("\n") == 1 and named in result.stderr
 
 
-def test_a_caller_who_is_not_root_is_told_so():
+def test_a_caller_without_a_role_is_told_so():
     for verb in (["run", "--", "true"], ["list"], ["audit"]):
         result = host(*NOBODY, "cordonctl", *verb, check=False)
-        assert result.returncode == 125 and "root" in result.stderr
+        assert result.returncode == 125 and "neither root nor in the group cordon" in result.stderr
 
 
 def test_run_gives_the_commands_streams_and_status_and_leaves_no_task(tmp_path):

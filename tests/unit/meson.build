@@ -21,6 +21,7 @@ unit_tests = {
     'proxy-tls': [proxy_dep],
     'quantity': [base_dep],
     'questions': [questions_dep],
+    'roles': [roles_dep],
     'scope': [policy_dep],
     'sieve': [proxy_dep],
     'stream': [wire_dep],
