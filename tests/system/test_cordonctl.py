@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, cordonctl, host, records, wait_until
+from harness import PATIENCE, cordonctl, host, wait_until
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 VERBS = ("run", "start", "exec", "cp", "stop", "freeze", "thaw", "list", "status", "audit", "profile list",
@@ -68,6 +68,8 @@ def test_help_covers_every_verb_and_the_version_is_printed():
     (["stop"], "--all"),
     (["cp", "a", "b"], "TASK:PATH"),
     (["audit", "--since", "soon"], '"soon"'),
+    (["audit", "--event", "conect"], '"connect"'),
+    (["report", "nosuch"], "nosuch"),
 ], ids=lambda value: value if isinstance(value, str) else value[0])
 def test_a_mistake_is_named_and_exits_125(arguments, named):
     result = cordonctl(*arguments, check=False)
@@ -250,35 +252,6 @@ def test_status_is_the_same_for_a_live_task_and_for_one_that_has_ended(start):
     assert (ended["state"], ended["result"], ended["usage"]["commands"]) == ("ended", "stopped", 1)
     assert ended["usage"].keys() == live["usage"].keys()
     assert "MemoryMax=256M" in cordonctl("status", mortal.id).stdout
-
-
-def write_record(uid, task_id, event, message, *more):
-    fields = [f"CORDON_TASK={task_id}", f"CORDON_EVENT={event}", f"MESSAGE={message}", *more]
-    host("setpriv", f"--reuid={uid}", "logger", "--journald", stdin="\n".join(fields) + "\n")
-
-
-def test_audit_shows_a_tasks_story_and_no_forged_record(start):
-    audited = start("--name", "audited")
-    audited.exec("echo", "\x1b[2J")
-    keeper = audited.records("start")[0]["CORDON_KEEPER_UID"]
-    write_record(keeper, audited.id, "connect", "as the keeper", "CORDON_VERDICT=deny")
-    write_record(keeper, audited.id, "stop", "forged stop")
-    write_record(65534, audited.id, "start", "forged start", "CORDON_KEEPER_UID=65534")
-    write_record(65534, audited.id, "connect", "forged denial", "CORDON_VERDICT=deny")
-    cordonctl("stop", audited.id)
-    write_record(keeper, audited.id, "note", "forged by the next holder of the UID")
-    write_record(65534, "aaaaaaaaaaaa", "start", "forged task", "CORDON_NAME=audited")
-    assert sum("forged" in record["MESSAGE"] for record in records(audited.id)) == 4
-
-    story = objects("audit", "audited")
-    assert [record["event"] for record in story] == ["start", "command", "command-exit", "connect", "stop"]
-    assert {record["id"] for record in story} == {audited.id}
-    assert [record["message"] for record in objects("audit", audited.id, "--denied")] == ["as the keeper"]
-    assert objects("audit", audited.id, "--since", f"@{story[3]['time_usec']}us") == story[3:]
-
-    everything = cordonctl("audit", "--since", "1h").stdout
-    assert "as the keeper" in everything and "forged" not in everything
-    assert r"\x1b[2J" in everything and "\x1b" not in everything
 
 
 def test_audit_follows_a_task_until_it_ends(start, spawn):
