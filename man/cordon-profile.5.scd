@@ -38,6 +38,14 @@ empties a list.
 *Description=*
 	One line, for *cordonctl profile list*.
 
+*Users=*, *Groups=*
+	Who may use the profile and its secrets, besides administrators: names or numbers,
+	with spaces between them. Without either, everyone who may run tasks; or only
+	administrators, if it has a secret. Not options.
+
+*Agent=*_name_
+	The agent name of all its tasks. A caller who gives another is refused.
+
 *MemoryMax=*_size_
 	1G by default, 8M at least. It covers all commands together, their page cache
 	and /dev/shm, which may take half. Nothing goes to swap. At the limit, the
@@ -129,11 +137,13 @@ empties a list.
 
 A caller's options may lower any limit. They may raise one only as far as the same
 key in this section says. *Allow=* here covers the network rules that a caller may
-add. This binds root too.
+add. This binds root too, unless an administrator gives *--override-ceiling*.
 
 A host for which the profile has request rules is opened further only if the
 ceiling names it as closely as those rules do: \*:\* does not let a caller write
-to api.example.org where the profile only reads.
+to api.example.org where the profile only reads. Nor does a wildcard here let
+anyone but an administrator open a host or a port to which a secret of the profile
+would be sent.
 
 # [NETWORK]
 
@@ -175,6 +185,10 @@ and refuses one that is ambiguous. No rule reads a body: for a server that takes
 
 *ApprovalTimeoutSec=*_time_
 	No answer within this time means no: 5min by default, from 1s to 1d.
+
+*SelfApproval=*_yes|no_
+	Whether a task's owner, if they are an approver, may approve its requests. Yes by
+	default. Not an option.
 
 *AllowPyPI=*, *AllowNpm=*
 	The only packages that may be downloaded from that registry, whatever else

@@ -86,6 +86,20 @@ a UID; or else the largest value in the sections of their groups; or else
 *VolumeSpaceMax=*_size_
 	The sum of the sizes of their volumes; 50G by default.
 
+The next three limit a user's calls, and never root's. A change holds within 5
+seconds, and a call past one gets *Busy*.
+
+*CallRateMax=*_count_
+	Calls a second, with a burst of four times as many; 1000 by default. A large call
+	counts once more for each 128K.
+
+*PendingCallsMax=*_count_
+	Calls that wait for a task, for capacity or for an approver; 4096 by default.
+
+*CallBytesMax=*_size_
+	What those calls hold, and answers that have not been read; 256M by default, and
+	1M at least.
+
 # EXAMPLE
 
 ```

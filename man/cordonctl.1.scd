@@ -19,8 +19,9 @@ cordonctl audit dev
 
 # DESCRIPTION
 
-*cordonctl* is the command-line client of *io.cordon1*(5). All verbs but
-*profile* and *audit* need root.
+*cordonctl* is the command-line client of *io.cordon1*(5). Its user has to be
+root, or in one of the groups *cordon* (their own tasks), *cordon-audit* (see
+everybody's), *cordon-approve* (decide approvals) and *cordon-admin* (everything).
 
 _TASK_ is an ID or a name. Sizes and times are written as in
 *cordon-profile*(5): 512M, 90s, 1h 30min. An option's value follows it, or an
@@ -56,6 +57,12 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	when nothing of them is left. An error with one task does not keep the others
 	from being handled.
 
+*block* *--agent* _NAME_|*--owner* _USER_ [*--reason* _TEXT_]++
+*unblock* *--agent* _NAME_|*--owner* _USER_++
+*blocks* [*--json*]
+	Refuse new tasks for an agent or an owner, also those that wait and after a
+	reboot; undo that; or list the blocks. Running tasks go on until *stop*.
+
 *list* [_FILTER_] [*--json*]
 	Lists the live tasks, oldest first.
 
@@ -75,9 +82,10 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	the journal has rotated a *start* record away, only root's records of that task
 	are shown.
 
-*expose* _TASK_ _PORT_ [*--host-port* _PORT_] [*--json*]
+*expose* _TASK_ _PORT_ [*--host-port* _PORT_] [*--all-users*] [*--json*]
 	Makes a port on the task's loopback reachable on the host's until the task
-	ends, and prints the address. Every user of the host can connect to it.
+	ends, and prints the address. The task's owner and root can connect to it; with
+	*--all-users*, or if the task is root's, every user of the host.
 
 *profile list* [*--json*]++
 *profile show* _NAME_ [*--json*]++
@@ -98,7 +106,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Store a secret, list the names, or remove one. The value comes on stdin, or is
 	asked for on a terminal: one line of up to 16K, less a byte order mark and a final
 	line break. Nothing shows it again. Setting rotates it for running tasks, and
-	removing revokes it; both return when that has happened.
+	removing revokes it; both return when that has happened. Each user has their own
+	secrets. With *--for-profiles*, an administrator works on those that profiles
+	grant, which are root's.
 
 *volume create* [*--size* _SIZE_] _NAME_++
 *volume list* [*--json*]++
@@ -156,6 +166,8 @@ options marked \* can be repeated.
 :  Isolation and Image
 |  *--volume* _NAME_:_PATH_[*:ro*] \*
 :  attaches one of your volumes, as its one writer or as a reader
+|  *--override-ceiling*
+:  lets an administrator pass the ceiling; it is recorded
 |  *--option* _KEY_=_VALUE_ \*
 :  any task option of *io.cordon1*(5), such as IdleTimeoutSec=1h
 |  *--copy-in* _DIR_ \*
@@ -179,7 +191,7 @@ options marked \* can be repeated.
 # FILTERS
 
 *--agent* _NAME_, *--owner* _USER_ (a name or a UID) and *--label* _KEY_=_VALUE_
-choose the tasks that match all of them. *--all* chooses every task.
+choose the tasks that match all of them. *--all* chooses every task that you may see.
 
 # COMMANDS
 
@@ -265,6 +277,9 @@ means none.
 
 *expose*
 	*id*, *port* and *address*.
+
+*blocks*
+	*id* (the name), *kind*, *by*, *since_usec* and *reason*.
 
 *secret list*
 	*id* and *set_usec*.

@@ -14,7 +14,7 @@ busctl -- call io.cordon1 /io/cordon1 io.cordon1.Manager Run 'sasa{sv}' \\
 # DESCRIPTION
 
 *cordond* owns the name *io.cordon1* on the system bus, and starts when it is
-first called. Only root may call it or receive its signals.
+first called.
 
 Everything can be done with *busctl*(1). Put *--* before the verb, or busctl
 reads a command's *-c* as its own option. It gives up after 25 seconds unless it
@@ -22,6 +22,38 @@ has *--timeout*; *Spawn* and *Wait* serve commands of any length.
 
 Strings on the bus are UTF-8 without NUL. Arguments, paths and variables reach
 the task unchanged: nothing expands *%* or *$*. Other bytes travel as base64.
+
+## Roles
+
+Root may make every call. For anyone else cordond asks polkit, and remembers the
+answer for 5 seconds.
+
+[[ *action*
+:[ *group*
+:[ *allows*
+|  io.cordon1.run
+:  cordon
+:  creating tasks, and every call on one's own tasks, records, secrets and volumes
+|  io.cordon1.audit
+:  cordon-audit
+:  everybody's lists, properties, signals and records
+|  io.cordon1.approve
+:  cordon-approve
+:  *ListApprovals*, *Approve*, *Deny* and their signals, for every task
+|  io.cordon1.admin
+:  cordon-admin
+:  everything
+
+A task that a caller may not see is *NoSuchTask*, as if it were not there. A
+connection's calls are handled in the order in which they were sent.
+
+## Signals
+
+Root receives every signal, from *io.cordon1*. Anyone else calls *Subscribe*() on
+the manager, or on one task, and then receives those that they may see, sent to
+them alone by *io.cordon1.Signals*. These keep their order, but not their order
+with answers. A subscription lasts until *Unsubscribe*() on the same object, or
+until cordond restarts.
 
 ## Options
 
@@ -44,7 +76,8 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 	Returns when commands can run. An empty _profile_ means "default".
 
 *GetTask*(s _id_) → o _task_
-	Takes an ID or a name.
+	Takes an ID or a name: that of one's own task, or else, for those who see others'
+	tasks, one that only one owner uses.
 
 *ListTasks*() → a(ssssso) _tasks_
 	The ID, name, state, owner, profile and path of each, oldest first.
@@ -70,6 +103,23 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 *ListSecrets*() → a(st) _secrets_
 	Each name, and when it was set, in microseconds since the epoch. No call returns a
 	value.
+
+*SetProfileSecret*(s _name_, s _value_), *RemoveProfileSecret*(s _name_), *ListProfileSecrets*() → a(st) _secrets_
+	The calls above are about the caller's own secrets, and these about root's, which
+	profiles grant. They are for administrators, and the last for auditors too.
+
+## Blocks
+
+*Block*(s _kind_, s _name_, a{sv} _options_)
+	Refuses new tasks, and those that have yet to start, for an "agent" or an "owner",
+	who is given by name or UID. It takes a *Reason* of up to 512 bytes, and returns
+	when the block is on the disk.
+
+*Unblock*(s _kind_, s _name_) → b _was_blocked_
+	Undoes it.
+
+*ListBlocks*() → a(sssts) _blocks_
+	The kind and name of each, who made it, when, and why.
 
 ## Volumes
 
@@ -133,7 +183,7 @@ ceiling; *Isolation* and *Image*; and:
 
 *Name*, *Agent*
 	Up to 63 letters, digits, "\_", "." and "-", starting with a letter or a
-	digit. No two live tasks have one name. The agent is a name for whoever
+	digit. No two live tasks of an owner have one name. The agent is a name for whoever
 	drives the task, and is in every record.
 
 *Labels*
@@ -150,6 +200,9 @@ ceiling; *Isolation* and *Image*; and:
 *Secret*
 	A list of _NAME_:_VARIABLE_:_HOST_: one of the caller's stored secrets, the variable
 	for its placeholder, and a host that the task may reach.
+
+*OverrideCeiling*
+	Lets the other options pass the profile's ceiling. For administrators.
 
 *BindToCaller*
 	Destroy the task when the caller leaves the bus. When its time is up, such a
@@ -327,7 +380,8 @@ Paths are resolved inside the task, as its user; a relative one is under
 *Expose*(q _port_, a{sv} _options_) → s _address_
 	Makes a port on the task's loopback reachable at an address on the host's, such
 	as "127.0.0.1:41234", until the task ends. *HostPort* chooses that port, from
-	1024 up. Every user of the host can connect to it.
+	1024 up. The task's owner and root can connect to it, and with *AllUsers* every
+	user of the host. That is the default for root's tasks.
 
 *Freeze*(), *Thaw*()
 	Suspend and resume every command. A frozen task takes no new commands and is
@@ -373,7 +427,9 @@ Paths are resolved inside the task, as its user; a relative one is under
 Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 
 [[ *AccessDenied*
-:[ the caller may not do this
+:[ the caller may not do this, or their roles cannot be checked
+|  *Blocked*
+:  the agent or the owner is
 |  *InvalidArgument*
 :  a bad option, name, size or path
 |  *NoSuchProfile*, *BadProfile*
@@ -414,7 +470,9 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 |  the data of one call
 :  28M as sent
 |  options in one call
-:  64
+:  64, with 1024 values each and 8192 together
+|  one answer
+:  31M
 |  commands and transfers running in one task
 :  256
 |  finished handles remembered by one task
@@ -425,6 +483,9 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  1024
 |  tasks waiting to start
 :  1024, of which 16 start at once
+
+*cordon.conf*(5) has the limits on the rate of a user's calls, on how many wait and on
+what they hold, which also give *Busy*.
 
 # SEE ALSO
 

@@ -182,7 +182,7 @@ int quota_list(Manager *manager, sd_bus_message *call, const Caller *caller, Err
     AUTO(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     Account *account;
 
-    if (!account_get(manager, caller->uid, caller->name, NULL))
+    if (!account_get(manager, caller->uid, caller->name, caller->groups))
         return error_oom(error);
     manager_dispatch(manager);
 

@@ -68,8 +68,8 @@ int tenant_admit(Tenant *tenant, uint64_t weight, Error *error) {
     uint64_t rate = MIN(tenant->rate_max, USEC_PER_SEC);
 
     tenant->last_used = now_usec(CLOCK_MONOTONIC);
-    if (tenant->user.uid == 0 ||
-        allowance_take_at(&tenant->rate, 1 + weight / BYTES_PER_CALL, BURST_SECONDS * rate, rate, tenant->last_used))
+    if (tenant->user.uid == 0 || allowance_take_at(&tenant->rate, 1 + MIN(weight, MESSAGE_SIZE_MAX) / BYTES_PER_CALL,
+                                                   BURST_SECONDS * rate, rate, tenant->last_used))
         return 0;
     return error_set(error, ERROR_BUSY,
                      "%s is making more than %" PRIu64 " calls a second, the limit of CallRateMax=", tenant->user.name,

@@ -22,7 +22,7 @@
 /* Of root, of any other user, and of all of those. */
 #define CHANGES_MAX 32
 #define USER_CHANGES_MAX 8
-#define USERS_CHANGES_MAX 32
+#define USERS_CHANGES_MAX 24
 #define GATE_PATIENCE_USEC (10 * USEC_PER_SEC)
 
 /* A SetSecret() or RemoveSecret() under way. */

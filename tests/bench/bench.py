@@ -5,11 +5,13 @@ import contextlib
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, ".")
 from harness import Task, cordonctl, host, wait_until  # noqa: E402
 from internet import ECHO, ROOT, SERVER, Internet  # noqa: E402
+from people import People  # noqa: E402
 
 ROUNDS = 5
 DOWNLOAD_SIZE = 256 << 20
@@ -73,6 +75,23 @@ def idle_gate():
         fresh = gate_memory(task)
         task.exec("curl", "-sSf", "-o", "/dev/null", "http://ok.test/large")
         return f"{fresh} KiB private at first, {gate_memory(task)} KiB after a download"
+
+
+@comparison
+def roles():
+    def seconds(person, task):
+        began = time.monotonic()
+        person.cordonctl("exec", task, "--", "true")
+        return time.monotonic() - began
+
+    users = People()
+    task = users.alice.cordonctl("start").stdout.strip()
+    try:
+        rounds = [(seconds(users.alice, task), seconds(users.root, task)) for _ in range(4 * ROUNDS)]
+    finally:
+        cordonctl("stop", task)
+    user, root = (statistics.median(runs) * 1000 for runs in zip(*rounds))
+    return f"exec by a user {user:.0f} ms, by root {root:.0f} ms: {user / root:.2f}x (medians of {4 * ROUNDS})"
 
 
 def main():
