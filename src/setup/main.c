@@ -241,6 +241,9 @@ int main(void) {
     if (build(&setup, &error) >= 0 && record_start(&setup, &error) >= 0 && fork_init(&setup, &error) >= 0)
         (void) become_keeper(&setup, &error);
 
+    /* The sweep would write it, but it can be killed too, and cordon-recover goes by this record. */
+    if (!setup.ledger.start_recorded)
+        (void) record_start(&setup, &(Error){0});
     setup.ledger.result = RESULT_SETUP_FAILED;
     snprintf(setup.ledger.cause, sizeof(setup.ledger.cause), "%s", error.message);
     (void) ledger_write(setup.keeper_fds[KEEPER_FD_LEDGER], &setup.ledger);

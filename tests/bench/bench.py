@@ -2,6 +2,7 @@
 """The comparisons of tools/bench, which runs this in the guest. A new one is a function with @comparison."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, ".")
+from bus import Manager  # noqa: E402
 from harness import Task, cordonctl, host, wait_until  # noqa: E402
 from internet import ECHO, ROOT, SERVER, Internet  # noqa: E402
 from people import People  # noqa: E402
@@ -94,13 +96,54 @@ def roles():
     return f"exec by a user {user:.0f} ms, by root {root:.0f} ms: {user / root:.2f}x (medians of {4 * ROUNDS})"
 
 
+def memory_in_use():
+    """Of the whole host, the kernel's included, once the caches are dropped. In KiB."""
+    os.sync()
+    for _ in range(2):
+        Path("/proc/sys/vm/drop_caches").write_text("3")
+        time.sleep(2)
+    total, free = (int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()[:2])
+    return total - free
+
+
+@comparison
+def density(count=100):
+    def creation_time():
+        began = time.monotonic()
+        task = manager.create(ScratchSize="64M")
+        elapsed = time.monotonic() - began
+        task.stop()
+        return elapsed * 1000
+
+    def fill(up_to):
+        while len(tasks) < up_to:
+            tasks.append(manager.create(ScratchSize="64M"))
+
+    manager, tasks, times = Manager(), [], []
+    try:
+        creation_time()
+        empty = memory_in_use()
+        for level in 10, count:
+            fill(level - 1)
+            creation_time()
+            times.append(statistics.median(creation_time() for _ in range(2 * ROUNDS - 1)))
+        fill(count)
+        answering = sum(task.exec("echo", task.id).stdout == f"{task.id}\n" for task in tasks)
+        each = (memory_in_use() - empty) / count / 1024
+    finally:
+        cordonctl("stop", "--all")
+    return (f"{answering} of {count} idle tasks answer, at {each:.1f} MiB each; the 10th takes {times[0]:.0f} ms to "
+            f"create and the {count}th {times[1]:.0f} ms: {times[1] / times[0]:.2f}x (medians of {2 * ROUNDS - 1})")
+
+
 def main():
-    names = sys.argv[1:] or list(COMPARISONS)
+    # NAME=NUMBER gives the comparison a size.
+    names = {name: [*map(int, size)] for name, *size in (word.split("=") for word in sys.argv[1:] or COMPARISONS)}
     if unknown := set(names) - set(COMPARISONS):
         sys.exit(f"unknown comparison {min(unknown)}: use {', '.join(COMPARISONS)}")
     with contextlib.closing(Internet()):
-        for name in names:
-            print(f"{name:12} {COMPARISONS[name]()}", flush=True)
+        for name, size in names.items():
+            print(f"{name:12} {COMPARISONS[name](*size)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ fuzzers = {
     'rule': [policy_dep],
     'scope': [policy_dep],
     'request': [proxy_dep],
+    'settings': [policy_dep],
     'sieve': [proxy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],

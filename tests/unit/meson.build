@@ -23,6 +23,7 @@ unit_tests = {
     'questions': [questions_dep],
     'roles': [roles_dep],
     'scope': [policy_dep],
+    'settings': [policy_dep],
     'sieve': [proxy_dep],
     'stream': [wire_dep],
     'text': [base_dep],
