@@ -70,6 +70,10 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Shows a task's state, limits and usage. For a task that is gone, the answer
 	comes from the journal, and a name means the latest task that had it.
 
+*quota* [*--json*]
+	Shows your quotas and how much of them is in use; to an auditor or an administrator,
+	also those of each owner who has tasks, and the host's. See *cordon.conf*(5).
+
 *audit* [_TASK_] [*-f*, *--follow*] [*--denied*] [*--since* _TIME_] [*--json*]
 	Shows the records of one task, live or gone, or of all. *--follow* waits for
 	more, and for one task ends with it. _TIME_ is a span (10min, -10min, "10min
@@ -168,6 +172,8 @@ options marked \* can be repeated.
 :  attaches one of your volumes, as its one writer or as a reader
 |  *--override-ceiling*
 :  lets an administrator pass the ceiling; it is recorded
+|  *--wait-for-capacity*
+:  waits if a quota or the host's disk is full; *--option CapacityWaitSec=*_TIME_ says how long
 |  *--option* _KEY_=_VALUE_ \*
 :  any task option of *io.cordon1*(5), such as IdleTimeoutSec=1h
 |  *--copy-in* _DIR_ \*
@@ -259,6 +265,10 @@ means none.
 	is gone also has *stop_usec*, or the result "unknown" if its end was never
 	recorded.
 
+*quota*
+	*id* (the owner, or "(host)"), *owner_uid*, and *limits* and *usage* as ListQuotas
+	gives them, with null for no limit.
+
 *audit*
 	*id* (the task's), *time_usec*, *event*, *message*, *labels*, and every other
 	CORDON\_ field as a string, under the rest of its name in lower case.
@@ -319,4 +329,4 @@ the connections that were blocked while the command ran. A failed
 
 # SEE ALSO
 
-*io.cordon1*(5), *cordon-profile*(5), *journalctl*(1), *systemctl*(1)
+*io.cordon1*(5), *cordon-profile*(5), *cordon.conf*(5), *journalctl*(1), *systemctl*(1)

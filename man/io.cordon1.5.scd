@@ -82,6 +82,13 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 *ListTasks*() → a(ssssso) _tasks_
 	The ID, name, state, owner, profile and path of each, oldest first.
 
+*ListQuotas*() → a(sua{st}a{st}) _quotas_
+	The name, UID, limits and usage of the caller; for an auditor or an administrator
+	also of each owner who has tasks, and last, with an empty name, of the host. The
+	keys are running, waiting, memory, memory_commit, tasks (processes), scratch and
+	dynamic_users; among the limits also cpu (percent), and in the host's usage
+	disk_spare. 2^64-1 means no limit. See *cordon.conf*(5).
+
 *TaskNew*(s _id_, o _task_), *TaskRemoved*(s _id_, o _task_, s _result_)
 	Signals. The second comes when nothing of the task is left.
 
@@ -204,6 +211,17 @@ ceiling; *Isolation* and *Image*; and:
 *OverrideCeiling*
 	Lets the other options pass the profile's ceiling. For administrators.
 
+*WaitForCapacity*, *CapacityWaitSec*
+	If a quota or the host's disk has no room, wait in place of being refused: for as
+	long as *cordon.conf*(5) allows, or for this long. A task that could never fit is
+	refused at once. Give busctl a *--timeout*.
+
+*RequestId*
+	Formed as a name. While the owner has a task from an earlier call with the same
+	one, the call makes no other and answers for that one, whatever its other arguments
+	are. So a call that a restart of cordond has lost can be repeated. A *Run* goes on
+	meanwhile if its caller stays on the bus, and keeps its answer for *CollectSec=*.
+
 *BindToCaller*
 	Destroy the task when the caller leaves the bus. When its time is up, such a
 	task takes no more commands, but its output and files stay readable for the
@@ -251,6 +269,11 @@ The object */io/cordon1/task/*_ID_ has the interface *io.cordon1.Task*.
 	*running* true. It can be repeated. If the job could not start, or was a
 	transfer that failed, it gives that error.
 
+*ListCommands*() → aa{sv} _commands_
+	The *handle*, *command* (its first 1K, quoted as for bash), *request_id*, *running*
+	and *status* of each command that still has a handle. With it, *Wait* and
+	*ReadOutput* also serve an *Exec* or a *Run* whose answer was lost.
+
 The _status_ is the command's own; 128+_N_ after signal _N_; 124 after a time
 limit; 126 if the program is not executable; 127 if it is not found.
 
@@ -274,6 +297,11 @@ limit; 126 if the program is not executable; 127 if it is not found.
 
 *OutputMax*
 	For each stream: 4M, or less.
+
+*RequestId*
+	Up to 63 bytes. While the task has the handle of an earlier *Exec* or *Spawn* with
+	the same one, that call starts nothing and answers for the earlier command. A task
+	that refuses *ListCommands* is too old to know this option, and ignores it.
 
 *Lossless*
 	See *Spawn*.
@@ -304,7 +332,7 @@ limit; 126 if the program is not executable; 127 if it is not found.
 :  that ended it
 |  limit, limit_value
 :  s, t
-:  the key of the limit that it ran into, and the value in bytes, microseconds or as a count
+:  the key of the limit that it ran into, and the value in bytes, microseconds or as a count; or Quota and 0, for one that it shares with other tasks
 |  message
 :  s
 :  a sentence about that limit, or about the task's end
@@ -409,7 +437,8 @@ Paths are resolved inside the task, as its user; a relative one is under
 *Result* (s)
 	Empty until the task has ended; then finished (its creator was done with it),
 	stopped, abandoned (its creator went away), timeout, idle, killed (its keeper
-	was), denied (by *OnDenied=*) or failed. In the journal also setup-failed.
+	was), denied (by *OnDenied=*), disk-failed (a write to its scratch did) or failed.
+	In the journal also setup-failed, interrupted (the host went down) and unknown.
 
 *Limits* (a{st})
 	memory_max, cpu_quota (percent), tasks_max, limit_nofile, scratch_size,
@@ -440,6 +469,12 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  a live task has that name
 |  *StartFailed*
 :  a protection could not be applied, so nothing ran
+|  *QuotaExceeded*, *HostDiskFull*
+:  the owner or the host has no room for this, or the host's disk has none
+|  *BadConfiguration*
+:  *cordon.conf*(5) has an error
+|  *Restarting*
+:  cordond is exiting and has done nothing; call again
 |  *NoSuchTask*, *TaskEnded*
 :  the task is gone, or is going
 |  *TaskFrozen*
@@ -481,12 +516,12 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  64M
 |  calls waiting on one task
 :  1024
-|  tasks waiting to start
-:  1024, of which 16 start at once
+|  one owner's tasks waiting to start
+:  1024; 16 of all owners' start at once
 
 *cordon.conf*(5) has the limits on the rate of a user's calls, on how many wait and on
 what they hold, which also give *Busy*.
 
 # SEE ALSO
 
-*cordonctl*(1), *cordon-profile*(5), *busctl*(1)
+*cordonctl*(1), *cordon-profile*(5), *cordon.conf*(5), *busctl*(1)

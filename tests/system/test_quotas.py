@@ -30,7 +30,7 @@ def small_disk(tmp_path, kind):
     """64M in place of the disk under scratch."""
     if kind == "ext4":
         host("mkfs.ext4", "-q", "-m0", "-b4096", "-O", "^has_journal", tmp_path / "disk", "64M")
-    host("mount", *(["-o", "loop", tmp_path / "disk"] if kind == "ext4" else ["-t", kind, "-o", "size=64M", kind]), SCRATCH)
+    host("mount", "-t", kind, "-o", "loop" if kind == "ext4" else "size=64M", tmp_path / "disk", SCRATCH)
     try:
         yield
     finally:

@@ -103,8 +103,9 @@ class Soak:
 
     def live(self, story, number):
         with contextlib.closing(Manager()) as manager:
+            options = {"ScratchSize": "64M", "Labels": [self.label], "RequestId": f"r{number}"}
             try:
-                self.ids.append(story(manager, {"ScratchSize": "64M", "Labels": [self.label], "RequestId": f"r{number}"}))
+                self.ids.append(story(manager, options))
             except dbus.DBusException as error:
                 if not error.get_dbus_name().endswith(CASUALTIES):
                     raise
