@@ -17,6 +17,7 @@ fuzzers = {
     'sieve': [proxy_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
+    'trail': [report_dep],
     'unpack': [tree_dep],
     'tls': [inspect_dep],
     'url': [policy_dep],
