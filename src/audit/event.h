@@ -28,6 +28,7 @@
     X(EXEC_EXIT, "exec-exit", "2d3df0e697e34fc08d794e6880be4149", LOG_INFO) \
     X(FILE, "file", "c9d47372532b4446bc3c71ecf7ac22ce", LOG_INFO) \
     X(SYSCALL, "syscall", "63b0cb6c91644b07a03b6754ad5da338", LOG_WARNING) \
+    X(IMAGE, "image", "733e501df071404cbd259f212c9ab02e", LOG_NOTICE) \
     X(DNS, "dns", "9d02d8cb8d2f4fe59cf17b0a6c19fd53", LOG_INFO) \
     X(CONNECT, "connect", "ba51e8d14ded47ea911f9a378315405f", LOG_INFO) \
     X(SNAPSHOT, "snapshot", "1af942614dec48cfa624c8696fd67767", LOG_INFO) \

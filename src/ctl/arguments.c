@@ -217,6 +217,9 @@ static const Option options[] = {
     {OPTIONS_VOLUME_CREATE, "size", "SIZE", send_text, "its size, by default 1G", "Size"},
     {OPTIONS_VOLUME_REMOVE, "owner", "USER", store_text, "whose it is, for an administrator", STORE(owner), check_path},
 
+    {OPTIONS_IMAGE_MAKE, "replace", NULL, send_flag, "take the name from an image that has it", "Replace"},
+    {OPTIONS_IMAGE_PRUNE, "all", NULL, send_flag, "also remove every image that no task is using", "All"},
+
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},
     {0},

@@ -29,6 +29,8 @@ typedef enum OptionGroup {
     OPTIONS_BLOCK = 1 << 18,
     OPTIONS_UNBLOCK = 1 << 19,
     OPTIONS_SECRET = 1 << 20,
+    OPTIONS_IMAGE_MAKE = 1 << 21,
+    OPTIONS_IMAGE_PRUNE = 1 << 22,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */

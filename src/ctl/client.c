@@ -77,6 +77,8 @@ static int compose(sd_bus *bus, const char *path, const Call *call, sd_bus_messa
         r = sd_bus_message_append(message, "s", call->second_text);
     if (r >= 0 && call->secret && (r = sd_bus_message_sensitive(message)) >= 0)
         r = sd_bus_message_append(message, "s", call->secret);
+    if (r >= 0 && call->fd)
+        r = sd_bus_message_append(message, "h", *call->fd);
     if (r >= 0 && call->argv)
         r = sd_bus_message_append_strv(message, (char **) call->argv);
     if (r >= 0 && call->options)
@@ -261,15 +263,24 @@ int task_call(const Task *task, const Call *call, json_t **ret, Error *error) {
     return (call->identified ? call_identified : call_patiently)(task->bus, task->path, call, ret, error);
 }
 
-int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata,
-                    Error *error) {
+static int call_async(sd_bus *bus, const char *path, const Call *call, sd_bus_message_handler_t handler, void *userdata,
+                      Error *error) {
     AUTO(sd_bus_message_unrefp) sd_bus_message *message = NULL;
 
-    int r = compose(task->bus, task->path, call, &message, error);
+    int r = compose(bus, path, call, &message, error);
     if (r < 0)
         return r;
-    r = sd_bus_call_async(task->bus, NULL, message, handler, userdata, call->timeout ?: UINT64_MAX);
+    r = sd_bus_call_async(bus, NULL, message, handler, userdata, call->timeout ?: UINT64_MAX);
     return r < 0 ? error_errno(error, r, "cannot call %s", call->member) : 0;
+}
+
+int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata,
+                    Error *error) {
+    return call_async(task->bus, task->path, call, handler, userdata, error);
+}
+
+int manager_call_async(sd_bus *bus, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error) {
+    return call_async(bus, NULL, call, handler, userdata, error);
 }
 
 bool task_is_gone(const Error *error) {

@@ -26,6 +26,7 @@ typedef struct Call {
     const uint64_t *handle;
     uint16_t port;
     const char *text, *second_text, *secret;
+    const int *fd;
     char *const *argv;
     const json_t *options;
     bool repeatable;  /* made again if cordond restarts */
@@ -43,6 +44,7 @@ int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error);
 int task_call(const Task *task, const Call *call, json_t **ret, Error *error);
 /* The handler gives its message to client_read_reply(). */
 int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error);
+int manager_call_async(sd_bus *bus, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error);
 int client_read_reply(sd_bus_message *reply, json_t **ret, Error *error);
 
 /* Paces the attempts to reach a cordond that is restarting. Gives the time to wait, or 0 when it is time to give up. */

@@ -9,6 +9,6 @@ ctl_dep = declare_dependency(
     dependencies: ctl_dependencies)
 
 executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-block.c', 'verb-cp.c', 'verb-doctor.c',
-           'verb-network.c',
+           'verb-image.c', 'verb-network.c',
            'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c',
            'verb-status.c', 'verb-tasks.c', 'verb-top.c', 'verb-volume.c', dependencies: ctl_dep, install: true)

@@ -2,6 +2,7 @@
 
 #include "daemon/approval.h"
 #include "daemon/block.h"
+#include "daemon/image.h"
 #include "daemon/order.h"
 #include "daemon/quota.h"
 #include "daemon/reader.h"
@@ -73,6 +74,14 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("CreateVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_create) \
     X("RemoveVolume", ROLE_RUN, "sa{sv}", "name\0options\0", "", "", volume_remove) \
     X("ListVolumes", ROLE_READ, "", "", "a(suttas)", "volumes\0", volume_list) \
+    X("ImportImage", ROLE_ADMIN, "ssa{sv}", "name\0source\0options\0", "sa{sv}", "digest\0details\0", image_import) \
+    X("ImportImageFd", ROLE_ADMIN, "ssha{sv}", "name\0source\0fd\0options\0", "sa{sv}", "digest\0details\0", \
+      image_import) \
+    X("CommitImage", ROLE_ADMIN, "ssa{sv}", "name\0task\0options\0", "sa{sv}", "digest\0details\0", image_import) \
+    X("ListImports", ROLE_ADMIN, "", "", "a(sttt)", "imports\0", image_list_imports) \
+    X("ListImages", ROLE_READ, "", "", "a(sa{sv})a{sv}", "images\0store\0", image_list) \
+    X("RemoveImage", ROLE_ADMIN, "s", "name\0", "", "", image_remove) \
+    X("PruneImages", ROLE_ADMIN, "a{sv}", "options\0", "tt", "removed\0freed\0", image_prune) \
     X("ListApprovals", ROLE_ANY, "", "", "a(sa{sv})", "requests\0", approval_list) \
     X("Approve", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide) \
     X("Deny", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide)

@@ -3,6 +3,7 @@
 #include <dirent.h>
 
 #include "daemon/block.h"
+#include "daemon/import.h"
 #include "daemon/manager-bus.h"
 #include "daemon/reader.h"
 #include "daemon/reception.h"
@@ -127,6 +128,7 @@ int manager_start(Manager *manager, Error *error) {
     TAILQ_INIT(&manager->changes);
     TAILQ_INIT(&manager->blockings);
     manager->refusals = (Refusals){manager_record, manager};
+    TAILQ_INIT(&manager->imports);
     TAILQ_INIT(&manager->readers);
     TAILQ_INIT(&manager->volume_creations);
     if ((r = sd_event_new(&manager->event)) < 0 || (r = restart_watch_signals(manager)) < 0 ||
@@ -153,6 +155,7 @@ int manager_start(Manager *manager, Error *error) {
 void manager_done(Manager *manager) {
     vault_done(manager);
     blocks_done(manager);
+    imports_done(manager);
     readers_done(manager);
     volumes_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))

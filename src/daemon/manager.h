@@ -23,6 +23,7 @@
 typedef struct Approval Approval;
 typedef struct Blocking Blocking;
 typedef struct Change Change;
+typedef struct Import Import;
 typedef struct Reader Reader;
 typedef struct Task Task;
 typedef struct VolumeCreation VolumeCreation;
@@ -34,6 +35,7 @@ typedef struct Manager {
     TAILQ_HEAD(, Approval) approvals; /* likewise */
     TAILQ_HEAD(, Change) changes;     /* of secrets */
     TAILQ_HEAD(, VolumeCreation) volume_creations;
+    TAILQ_HEAD(, Import) imports;
     TAILQ_HEAD(, Reader) readers;
     TAILQ_HEAD(, Blocking) blockings;
     Journal *journal; /* for what belongs to no task */

@@ -20,6 +20,7 @@ typedef enum SettingScope {
     X(DYNAMIC_USERS, HOST, "DynamicUsersMax", COUNT, 3800, 2, 4336) \
     X(DISK_RESERVE, HOST, "DiskReserve", SIZE, 256 * MIB, 0, 1024 * TIB) \
     X(SCRATCH_OVERCOMMIT, HOST, "ScratchOvercommit", BOOLEAN, 0, 0, 1) \
+    X(IMAGE_STORE, HOST, "ImageStoreMax", SIZE, 100 * GIB, 0, UNLIMITED) \
     X(WAIT, HOST, "CapacityWaitMaxSec", TIME, USEC_PER_HOUR, 0, UNLIMITED) \
     X(RUNNING, OWNER, "RunningMax", COUNT, 1000, 0, UNLIMITED) \
     X(WAITING, OWNER, "WaitingMax", COUNT, 128, 0, 512) \

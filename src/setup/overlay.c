@@ -141,7 +141,7 @@ static int stack(const Overlay *overlay, const char *path, const char *top, cons
         return error_errno(error, errno, "cannot write to scratch");
 
     int r = mounts_new("overlay", merged, MS_NOSUID | MS_NODEV, buffer_data(&options), error);
-    if (r < 0 || !overlay->writable)
+    if (r < 0)
         return r;
     buffer_truncate(&options, lower_size);
     return mounts_new("overlay", base, MS_RDONLY | MS_NOSUID | MS_NODEV, buffer_data(&options), error);
@@ -169,9 +169,9 @@ static int stack_all(const Overlay *overlay, Error *error) {
     for (size_t i = 0; i < count && r >= 0; i++) {
         Name merged = name_format(STAGE_MERGED "%zu", i);
 
-        r = overlay->writable
-                ? attach(open_within(name_format(STAGE_BASE "%zu", i).text, "/"), STAGE_BASE, overlay->parts[i], error)
-                : mounts_make_read_only(merged.text, error);
+        r = attach(open_within(name_format(STAGE_BASE "%zu", i).text, "/"), STAGE_BASE, overlay->parts[i], error);
+        if (r >= 0 && !overlay->writable)
+            r = mounts_make_read_only(merged.text, error);
         if (r >= 0)
             r = attach(open_within(merged.text, "/"), STAGE_MERGED, overlay->parts[i], error);
     }

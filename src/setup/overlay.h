@@ -14,7 +14,7 @@
 #include "setup/privilege.h"
 #include "wire/message.h"
 
-/* With WritableRoot=: the root without the changes, and the changes alone. */
+/* The root without the changes, and the changes alone. */
 #define STAGE_BASE "base"
 #define STAGE_UPPER STAGE_SCRATCH "/upper"
 

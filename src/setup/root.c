@@ -168,7 +168,7 @@ int root_finish_task(const Message *spec, User user, Error *error) {
 int root_open_view(const Message *spec, const char *view, Error *error) {
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
 
-    if (!message_flag(spec, FIELD_WRITABLE_ROOT)) {
+    if (!image_is_overlaid(spec)) {
         int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
         return null < 0 ? error_errno(error, errno, "cannot open /dev/null") : null;

@@ -22,7 +22,7 @@ int root_build_task(const Message *spec, const char *cgroup, const Limits *limit
 int root_build_keeper(const Message *spec, Error *error);
 /* Puts the image in. Until then STAGE_TASK is a tmpfs of setup's own; from then on, no path in it can be trusted. */
 int root_finish_task(const Message *spec, User user, Error *error);
-/* STAGE_BASE or STAGE_UPPER, read-only, for init; /dev/null unless the root is writable. */
+/* STAGE_BASE or STAGE_UPPER, read-only, for init; /dev/null unless the root is an overlay. */
 int root_open_view(const Message *spec, const char *view, Error *error);
 /* From inside the task's namespaces: adds what belongs to them, and makes it the root. */
 int root_enter_task(const Message *spec, const Limits *limits, Error *error);

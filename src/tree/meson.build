@@ -1,5 +1,5 @@
 libarchive = dependency('libarchive', version: '>=3.5')
-tree_library = static_library('tree', 'common.c', 'cursor.c', 'glob.c', 'pack.c', 'remove.c', 'unpack.c',
+tree_library = static_library('tree', 'common.c', 'cursor.c', 'glob.c', 'pack-layer.c', 'pack.c', 'remove.c', 'unpack.c',
                               dependencies: [base_dep, libarchive.partial_dependency(compile_args: true)])
 tree_dep = declare_dependency(link_with: tree_library, dependencies: [base_dep, libarchive])
 

@@ -31,6 +31,9 @@ int tree_pack(int out, const char *path, const char *const *excludes, Error *err
 /* The same, with `name` in place of tree_name(path). */
 int tree_pack_as(int out, const char *path, const char *name, const char *const *excludes, Error *error);
 
+/* Writes the upper directory of an overlay that is mounted with userxattr, as a layer of an OCI image. */
+int tree_pack_layer(int out, int upper, const char *const *excludes, Error *error);
+
 /* Unpacks a hostile archive into the directory, which keeps its own mode. Directories merge. Any other entry replaces
  * a file or link of its name, but only once it is whole. Reading stops at the end marker. -EBADMSG if the
  * archive is damaged or cut short. */

@@ -37,7 +37,7 @@ static bool is_digest(const Value *value) {
 }
 
 static bool is_variable(const Value *value) {
-    return variable_check(value->data, &(Error){0}) >= 0;
+    return value->data[0] != '=' && strchr(value->data, '=') && value->size <= ARGUMENT_SIZE_MAX;
 }
 
 static const struct {

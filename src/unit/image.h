@@ -11,6 +11,10 @@
 #define IMAGE_NAMES IMAGE_STORE "/names"
 #define IMAGE_LAYERS IMAGE_STORE "/layers"
 
+#define IMAGE_REGISTRY_PREFIX "docker://"
+/* In CORDON_CONFIG_DIR, as containers-auth.json(5). */
+#define IMAGE_LOGINS "registry-auth.json"
+
 #define IMAGE_LAYERS_MAX 128
 #define IMAGE_MANIFEST_MAX (256 * KIB)
 #define IMAGE_TEXT_MAX 1024

@@ -44,7 +44,7 @@ enum {
     INIT_FD_KEEPER = 3,
     INIT_FD_COMMANDS_CGROUP,
     INIT_FD_TRANSFERS_CGROUP,
-    /* With WritableRoot=, read-only: the root as it was at the start, and the overlay's upper directory. */
+    /* If the root is an overlay, read-only: the root as it was at the start, and the overlay's upper directory. */
     INIT_FD_ROOT_BASE,
     INIT_FD_ROOT_UPPER,
     INIT_FD_COUNT,

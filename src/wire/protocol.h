@@ -67,7 +67,7 @@ typedef enum MessageType {
     MESSAGE_WITHDRAW,
     MESSAGE_DECISION,
 
-    /* Of an import: see image/channel.h. An IMAGE is also what the store keeps under an image's name. */
+    /* Of an import: see convert/channel.h. An IMAGE is also what the store keeps under an image's name. */
     MESSAGE_IMAGE,
     MESSAGE_IMAGE_ENTRY,
     MESSAGE_IMAGE_FILE,
