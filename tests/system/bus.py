@@ -23,6 +23,7 @@ SIGNATURES = {
     "SetSecret": "ss", "RemoveSecret": "s", "ListSecrets": "",
     "ListApprovals": "", "Approve": "sa{sv}", "Deny": "sa{sv}", "RequestApproval": "sa{sv}", "Expose": "qa{sv}",
     "Annotate": "sa{ss}", "Freeze": "", "Thaw": "", "Stop": "",
+    "ImportImage": "ssa{sv}", "CommitImage": "ssa{sv}", "RemoveImage": "s", "PruneImages": "a{sv}",
     "CreateVolume": "sa{sv}", "RemoveVolume": "sa{sv}", "ListVolumes": "",
 }
 

@@ -143,16 +143,31 @@ stage_hardening() {
     done < <(find "$work/installed" -type f -printf '%P\n' | sort)
 }
 
+# Prints the path of a minimal Debian root, for the slow tests to import. The guest has no network to make one with.
+debian_root() {
+    local file=$cache/debian-root.tar mirror
+    if [ ! -e "$file" ]; then
+        mirror=$(debian_mirror)
+        mkdir -p "$cache"
+        quietly as_root mmdebstrap --mode=unshare --variant=apt --include=passwd --format=tar bookworm "$file.new" \
+            ${mirror:+"$mirror"}
+        mv "$file.new" "$file"
+    fi
+    printf '%s\n' "$file"
+}
+
 stage_system() {
-    local status=0 outcome title
+    local status=0 outcome title files=(tests/system)
     if "$slow"; then
         vm_options+=(--with chromium --with golang-go --with default-jdk-headless)
+        install_packages vm
+        files+=("$(debian_root)")
     else
         pytest_arguments+=(-m 'not slow')
     fi
     mkdir "$work/system"
 
-    tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests tests/system -- \
+    tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests "${files[@]}" -- \
         -k "$name" "${pytest_arguments[@]}" || status=$?
     [ -e "$work/system/outcomes" ] || return $((status ? status : 1))
 
