@@ -57,7 +57,8 @@ static json_t *series_of(json_t *owner, Metric metric, const json_t *record, con
     json_t *all = member_object(owner, metrics[metric].name);
     AUTO(buffer_done) Buffer labels = {0};
 
-    append_label(&labels, "owner", member_text(record, "owner"));
+    const char *who = metric == REFUSALS ? "caller" : "owner";
+    append_label(&labels, who, member_text(record, who));
     size_t owners_part = labels.size;
     if (metric != REFUSALS)
         append_label(&labels, "profile", member_text(record, "profile"));
