@@ -84,6 +84,8 @@ void section_losses(Section *section, const json_t *report) {
         if (member_is(item, "event", "gate-exit"))
             add_warning(section, "The gate died. Records of its last connections may be missing.");
         else if ((row = section_row(section, TONE_BAD))) {
+            if (count > 0 && member_count(item, "unknown", 0) > 0)
+                buffer_append_string(&row->cells[0], "At least ");
             if (count > 0)
                 append_count(&row->cells[0], count, "record");
             else

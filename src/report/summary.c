@@ -124,7 +124,9 @@ static void add_limit(Summary *summary, const json_t *record) {
 }
 
 static void add_loss(Summary *summary, const json_t *record) {
-    (void) FOLD(summary, "losses", record, "event", "reason", "writer");
+    json_t *item = FOLD(summary, "losses", record, "event", "reason", "writer");
+
+    summary_count(summary, item, "unknown", member_count(record, "count", 0) == 0);
 }
 
 static void add_file(Summary *summary, const json_t *record) {

@@ -144,10 +144,11 @@ static void an_incomplete_trail_says_so(void **state) {
     TELL(&story, "lost|COUNT=5|REASON=budget");
     TELL(&story, "lost|COUNT=2|REASON=budget");
     TELL(&story, "lost|COUNT=0|REASON=watcher");
+    TELL(&story, "lost|COUNT=0|REASON=budget");
     TELL(&story, "gap|COUNT=1|WRITER=gate");
     assert_contains(show(&story), "The trail is incomplete\n"
                                   "  There is no stop record, as after a power cut. The last records may be missing.\n"
-                                  "  7 records lost (budget).\n"
+                                  "  At least 7 records lost (budget).\n"
                                   "  An unknown number of records lost (watcher).\n"
                                   "  1 record of the gate missing from the journal.\n");
 }
