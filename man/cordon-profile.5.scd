@@ -116,6 +116,15 @@ empties a list.
 	Also write what commands print to the journal, a record a line, up to 32M for
 	the task. No by default.
 
+*Record=*_yes|no_
+	Keep what commands print in the journal, byte for byte and with its timing, for
+	*cordonctl replay*. No by default.
+
+*RecordSizeMax=*_size_, *RecordCommandSizeMax=*_size_
+	How much of that is kept for the task, and for one command: 32M and 8M by default,
+	and at most 128M. The rest is counted. Each record also costs the task 512 bytes,
+	and there is one a second while a command prints. No option changes these.
+
 *SystemCallAllow=*
 	System calls to allow beyond the shipped list, by name, or these sets:
 	*@user-namespaces* (with mount and chroot, for nested sandboxes), *@io-uring*,

@@ -74,17 +74,49 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Shows your quotas and how much of them is in use; to an auditor or an administrator,
 	also those of each owner who has tasks, and the host's. See *cordon.conf*(5).
 
-*audit* [_TASK_] [*-f*, *--follow*] [*--denied*] [*--since* _TIME_] [*--json*]
-	Shows the records of one task, live or gone, or of all. *--follow* waits for
-	more, and for one task ends with it. _TIME_ is a span (10min, -10min, "10min
-	ago"), today, yesterday, 14:00, 2025-01-31, "2025-01-31 14:00:30", any of
-	these dates with UTC or an offset, or @_SECONDS_ since the epoch.
+*audit* [_TASK_] [_FILTER_] [_OPTION_...] [*--json*]
+	Shows the records of one task, live or gone, or of all that you may see and of
+	the calls that were refused. A name means your latest task that had it, or else
+	anyone's. On a terminal it is in colour, unless NO_COLOR is set.
+
+	*-f*, *--follow* waits for more, and for one task ends with it. *--denied* shows
+	only denials. *--event* _NAME_,..., *--host* _NAME_, and for one task *--command*
+	_HANDLE_ and *--process* _NUMBER_ can be repeated, and then any of the values will do.
+
+	*--since* and *--until* take a span (10min, -10min, "10min ago"), today,
+	yesterday, 14:00, 2025-01-31, "2025-01-31 14:00:30", any of these dates with UTC
+	or an offset, or @_SECONDS_ since the epoch.
 
 	Any local user can write a journal record that looks like cordon's, and
 	*journalctl*(1) shows it. *audit* shows only what root wrote, and what the
 	task's keeper and gate wrote between root's *start* and *stop* records. So once
 	the journal has rotated a *start* record away, only root's records of that task
-	are shown.
+	are shown. Where records are missing from the journal it shows a *gap*.
+
+	Whoever may read the system journal reads it directly, and needs no cordond.
+	With *--directory* _DIR_, *audit*, *report* and *replay* read the journal files
+	there instead.
+
+*report* _TASK_ [*--html* _FILE_] [*--json*]
+	Sums a task up on one screen: its outcome, what was denied, its resources against
+	their limits, its programs, files, hosts, secrets and approvals. *--html* writes
+	more of the same, with a timeline, as one page that needs nothing else; "-" is stdout.
+
+*replay* _TASK_ [*--command* _HANDLE_] [*--speed* _FACTOR_] [*--raw*|*--json*]
+	Shows what each command printed, if the profile had *Record=yes*, and marks what
+	was cut or lost. Control characters are escaped. *--raw* writes the bytes as they
+	were, to stdout and stderr, and is not safe for a terminal. *--speed* keeps the
+	timing, with pauses of at most 5 seconds; 1 is the original pace.
+
+*top* [_FILTER_] [*--interval* _TIME_] [*--json*]
+	Shows what the live tasks use against their limits, and the latest denials, every
+	2 seconds. *q* quits, and *c*, *m* and *a* sort by CPU, memory and age. With
+	*--json* or without a terminal, prints the tasks once, with their rates over half
+	a second.
+
+*metrics*
+	Prints counters of tasks, start times, denials, limits and lost records in
+	Prometheus's text format.
 
 *expose* _TASK_ _PORT_ [*--host-port* _PORT_] [*--all-users*] [*--json*]
 	Makes a port on the task's loopback reachable on the host's until the task
@@ -270,8 +302,20 @@ means none.
 	gives them, with null for no limit.
 
 *audit*
-	*id* (the task's), *time_usec*, *event*, *message*, *labels*, and every other
-	CORDON\_ field as a string, under the rest of its name in lower case.
+	*id* (the task's, or empty), *time_usec*, *labels*, and as strings *event*, *message*,
+	*priority* and every other CORDON\_ field, under the rest of its name in lower case.
+
+*report*
+	As *status*, and the lists *denials*, *losses*, *limit_hits*, *commands*, *files*,
+	*transfers*, *hosts*, *secrets*, *approvals* and *others*.
+
+*replay*
+	*id*, *handle* and *kind*: "command" with *argv* and *time_usec*, "output" with
+	*stream*, *elapsed_usec* and *base64*, "notice" with *message*, or "exit" with
+	*status* and *result*.
+
+*top*
+	As *status*, and *cpu_percent*, *io_read_bytes_per_sec* and *io_write_bytes_per_sec*.
 
 *profile list*, *profile check*
 	*id*, *valid*, and *description* or *error*.

@@ -115,6 +115,30 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 	The calls above are about the caller's own secrets, and these about root's, which
 	profiles grant. They are for administrators, and the last for auditors too.
 
+## Records
+
+*OpenAudit*(s _task_, a{sv} _options_) → h _records_
+	A pipe with the genuine audit records of a task, live or gone, or with an empty
+	_task_ of all that the caller may see. Each is a line of JSON, as *cordonctl*
+	*audit --json* prints it. The last line is {"end":"complete"}, or has "end":"failed" and a
+	"message"; without one, the trail broke off. A record of the event "gap" comes
+	whatever kinds were asked for. The pipe outlasts a restart of cordond, and the
+	caller's roles.
+
+	The options are *SinceUSec* and *UntilUSec*, in microseconds since the epoch; *Denied*;
+	*Labels*, which must all match; the lists *Events*, *Agent*, *Owner*, *Host*,
+	*Handle* and *Process*, of up to 64 alternatives; *Offset*, a number of records to
+	skip; and *Follow*, which waits for more until the task ends.
+
+*ReadAudit*(s _task_, a{sv} _options_) → s _records_, a{sv} _details_
+	The same lines as text, without the last and without *Follow*: up to 4M of them, and
+	at least one. If there are more, *truncated* is set, and *Offset* leads on.
+
+*ReadMetrics*() → s _text_
+	What *cordonctl metrics* prints.
+
+A user may have 16 of these calls and pipes at once, and all users 256. More give *Busy*.
+
 ## Blocks
 
 *Block*(s _kind_, s _name_, a{sv} _options_)
