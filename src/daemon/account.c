@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/strv.h"
 #include "base/text.h"
@@ -124,7 +125,8 @@ static int on_opened(sd_bus_message *reply, void *userdata, sd_bus_error *unused
 int account_open_slice(Account *account) {
     AUTO(properties_done) Properties properties = {0};
 
-    if (account->has_slice)
+    /* Anyone with systemctl may have stopped it. */
+    if (account->has_slice && (account->limiting || access(account_cgroup(account).text, F_OK) == 0))
         return 0;
     properties_begin_unit(&properties, account->manager->bus, slice_of(account).text);
     properties_add(&properties, "Description", "s", name_format("cordon tasks of %s", account->name).text);
@@ -139,6 +141,19 @@ int account_open_slice(Account *account) {
     return r;
 }
 
+int account_confirm_slice(Account *account) {
+    static const struct {
+        Setting setting;
+        const char *file;
+    } limits[] = {{SETTING_MEMORY, "memory.max"}, {SETTING_PROCESSES, "pids.max"}, {SETTING_CPU, "cpu.max"}};
+
+    for (size_t i = 0; i < ELEMENTSOF(limits) && !account->limiting; i++)
+        if (account->settings.of[limits[i].setting] != UNLIMITED &&
+            cgroup_counter(AT_FDCWD, account_cgroup(account).text, limits[i].file, NULL) == 0)
+            account->is_limited = false;
+    return account_limit_slice(account);
+}
+
 void accounts_recover(Manager *manager) {
     DIR *directory = opendir(CGROUP_TOP);
     if (!directory)
@@ -149,7 +164,6 @@ void accounts_recover(Manager *manager) {
         Account *account =
             streq(entry->d_name, layout_owner_slice(uid).text) ? account_get(manager, uid, NULL, NULL) : NULL;
 
-        /* It may have been told to stop, so the next task makes sure of it. */
         if (account)
             account->is_inherited = true;
     }

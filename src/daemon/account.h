@@ -39,6 +39,8 @@ Name account_cgroup(const Account *account);
  * second comes after, when that unit holds the slice in place. */
 int account_open_slice(Account *account);
 int account_limit_slice(Account *account);
+/* For a task that is built. If the slice was stopped in between, systemd has made it anew without its limits. */
+int account_confirm_slice(Account *account);
 
 /* Finds the slices that an earlier cordond left. */
 void accounts_recover(Manager *manager);

@@ -44,6 +44,8 @@ static int on_startup_message(Link *link, const Message *message, void *userdata
     task->built = true;
     if (gate_connect(task) < 0)
         task_fail(task, "its gate cannot be reached");
+    else if (account_confirm_slice(task->ticket.account) < 0)
+        task_fail(task, "its owner's quota cannot be set");
     else
         task_check_ready(task);
     return 0;

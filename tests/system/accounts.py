@@ -79,7 +79,8 @@ def remains():
 def lives(label):
     """For each task with the label, its start and stop records in their order."""
     host("journalctl", "--sync")
-    lines = host("journalctl", "-ao", "json", f"CORDON_LABEL={label}", "CORDON_EVENT=start", "CORDON_EVENT=stop")
+    lines = host("journalctl", "--boot", "--all", "-o", "json", f"CORDON_LABEL={label}", "CORDON_EVENT=start",
+                 "CORDON_EVENT=stop")
     found = collections.defaultdict(list)
     for record in map(json.loads, lines.stdout.splitlines()):
         found[record["CORDON_TASK"]].append(record)

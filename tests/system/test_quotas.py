@@ -144,6 +144,8 @@ def test_a_task_whose_overcommitted_scratch_finds_no_room_is_ended_and_told(tmp_
 @pytest.mark.slow
 def test_an_empty_slice_goes_and_comes_back_with_its_limits(manager, create):
     configure("[Owner]\nMemoryMax=300M\nTasksMax=500\nCPUQuota=150%\n")
+    create()
+    host("systemctl", "stop", "cordon-0.slice")
     for upset in lambda: None, crash_cordond:
         task = create()
         host("systemctl", "daemon-reload")
