@@ -37,7 +37,8 @@
     X(DIFF, "diff", "be19c838fc0b4f8d9d05d18f75de7484", LOG_INFO) \
     X(REFUSAL, "refusal", "7c1f0e5ab6d24c0f9a3e58b1d47c62e9", LOG_WARNING) \
     X(BLOCK, "block", "e48a93d0c57b4e16b2f6a90d3c81f754", LOG_NOTICE) \
-    X(UNBLOCK, "unblock", "21b6d7f94e0a48c3a5d1c6087fe93b42", LOG_NOTICE)
+    X(UNBLOCK, "unblock", "21b6d7f94e0a48c3a5d1c6087fe93b42", LOG_NOTICE) \
+    X(VOLUME, "volume", "50252df8b08446618145500565e8f35d", LOG_NOTICE)
 
 typedef enum AuditEvent {
 #define X(event, name, id, priority) AUDIT_##event,

@@ -8,6 +8,8 @@
 #include "daemon/task.h"
 #include "daemon/volume-store.h"
 #include "policy/attachment.h"
+#include "policy/settings.h"
+#include "unit/disk.h"
 
 #define SIZE_DEFAULT GIB
 #define SIZE_LEAST (16 * MIB)
@@ -22,6 +24,7 @@ struct VolumeCreation {
     sd_bus_message *call;
     Caller caller;
     StoredVolume volume;
+    uint64_t quota;
     Encryption encryption;
     TAILQ_ENTRY(VolumeCreation) link;
 };
@@ -89,10 +92,17 @@ void volumes_add_credentials(Properties *properties, const Message *spec) {
 }
 
 static void record_change(Manager *manager, const Caller *caller, const char *operation, const StoredVolume *volume) {
-    /* RECORD */
+    Record record = record_new(AUDIT_VOLUME, "%s %sd the volume %s of user %u.", caller->name, operation, volume->name,
+                               volume->owner);
+
+    record_text(&record, "CORDON_OPERATION", operation);
+    record_text(&record, "CORDON_VOLUME", volume->name);
+    record_text(&record, "CORDON_CALLER", caller->name);
+    record_number(&record, "CORDON_OWNER_UID", volume->owner);
+    manager_record(&record, manager);
 }
 
-static int check_room(const Manager *manager, const Caller *caller, const StoredVolume *wanted, Error *error) {
+static int check_room(const StoredVolume *wanted, uint64_t quota, Error *error) {
     AUTO_FREE StoredVolume *volumes = NULL;
     uint64_t count = 0, size = wanted->size;
 
@@ -109,8 +119,10 @@ static int check_room(const Manager *manager, const Caller *caller, const Stored
         }
     if (count >= VOLUMES_PER_OWNER_MAX)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "you have %d volumes, which is the limit", VOLUMES_PER_OWNER_MAX);
-    /* QUOTA */
-    return size > 0 ? 0 : -EINVAL;
+    if (size > quota)
+        return error_set(error, ERROR_QUOTA_EXCEEDED, "your volumes would take %s, and VolumeSpaceMax= is %s",
+                         quantity_format(QUANTITY_SIZE, size).text, quantity_format(QUANTITY_SIZE, quota).text);
+    return disk_check_room(VOLUMES_DIR, "a volume of ", wanted->size, error);
 }
 
 static void creation_free(VolumeCreation *creation) {
@@ -132,7 +144,7 @@ void volumes_done(Manager *manager) {
 static void on_key_encrypted(const Buffer *key, Error *error, void *userdata) {
     AUTO(creation_freep) VolumeCreation *creation = userdata;
 
-    if (!key || check_room(creation->manager, &creation->caller, &creation->volume, error) < 0 ||
+    if (!key || check_room(&creation->volume, creation->quota, error) < 0 ||
         volume_store_add(&creation->volume, key, error) < 0) {
         (void) caller_refuse(creation->call, error);
         return;
@@ -185,14 +197,15 @@ int volume_create(Manager *manager, sd_bus_message *call, const Caller *caller, 
     StoredVolume volume = {.owner = caller->uid, .size = SIZE_DEFAULT};
     const VolumeCreation *other;
     size_t waiting = 0;
+    Settings settings;
     int r;
 
     if ((r = read_name(call, &volume, error)) < 0 ||
         (r = options_read(call, on_create_option, &volume.size, error)) < 0)
         return r;
     volume.size -= volume.size % (4 * KIB);
-    r = check_room(manager, caller, &volume, error);
-    if (r < 0)
+    if ((r = settings_load(&(SettingsOwner){caller->uid, caller->name, caller->groups}, &settings, error)) < 0 ||
+        (r = check_room(&volume, settings.of[SETTING_VOLUME_SPACE], error)) < 0)
         return r;
     TAILQ_FOREACH (other, &manager->volume_creations, link)
         if (other->volume.owner == volume.owner && ++waiting >= CREATIONS_PER_OWNER_MAX)
@@ -201,7 +214,8 @@ int volume_create(Manager *manager, sd_bus_message *call, const Caller *caller, 
     AUTO(creation_freep) VolumeCreation *creation = malloc(sizeof(VolumeCreation));
     if (!creation)
         return error_oom(error);
-    *creation = (VolumeCreation){manager, sd_bus_message_ref(call), *caller, volume};
+    *creation = (VolumeCreation){manager, sd_bus_message_ref(call), *caller, volume, settings.of[SETTING_VOLUME_SPACE]};
+    creation->caller.groups = NULL;
     TAILQ_INSERT_TAIL(&manager->volume_creations, creation, link);
 
     r = encrypt_new_key(creation);

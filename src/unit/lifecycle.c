@@ -25,6 +25,9 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     record_number(&record, "CORDON_WRITABLE_ROOT", message_flag(spec, FIELD_WRITABLE_ROOT));
     record_number(&record, "CORDON_AS_ROOT", message_flag(spec, FIELD_AS_ROOT));
     record_text(&record, "CORDON_CEILING", message_flag(spec, FIELD_PAST_CEILING) ? "overridden" : NULL);
+    FIELD_FOREACH (value, spec)
+        if (value.field == FIELD_VOLUME || value.field == FIELD_READ_ONLY_PATH)
+            record_text(&record, value.field == FIELD_VOLUME ? "CORDON_VOLUME" : "CORDON_READ_ONLY_PATH", value.data);
     if (keeper != 0)
         record_number(&record, "CORDON_KEEPER_UID", keeper);
     if (gate.uid != 0)

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from bus import M, Manager, refused
-from harness import Task, cordonctl, host, wait_until
+from harness import Task, cordonctl, host, records, wait_until
+from people import recorded, settings
 
 STORE = Path("/var/lib/cordon/volumes/v1")
 
@@ -53,6 +54,8 @@ def test_what_one_task_writes_is_the_next_ones_own_and_encrypted(manager, volume
     assert second.status == 0, second
     assert second.stdout.split()[0] == marker and second.stdout.split()[1:] != first.stdout.split()
     assert len(second.stdout.split()) == 2
+
+    assert records(second.details["task"], "start")[0]["CORDON_VOLUME"] == f"{name}:/workspace"
 
     wait_until(lambda: not list(Path("/sys/block").glob("loop*/loop")))
     files = {path.name: path.read_bytes() for path in (STORE / f"0.{name}").iterdir()}
@@ -125,6 +128,28 @@ def test_a_bad_volume_is_refused_with_its_cause(manager, volume, profile):
         manager.create(profile("[Task]\nAllowVolumes=no\n"), Volume=f"{name}:/a")
     with refused("StartFailed", name, "symbolic link"):
         manager.create(Volume=f"{name}:/bin/x")
+
+
+def test_a_volume_is_its_owners_alone_and_within_their_quota(users, manager):
+    alice, bob, chief = (person.connect() for person in (users.alice, users.bob, users.chief))
+    with settings("[Owner]\nVolumeSpaceMax=20M\n[Group team]\nVolumeSpaceMax=40M\n"):
+        alice.call("CreateVolume", "mine", Size="32M")
+        with refused("QuotaExceeded", "48M", "40M"):
+            alice.call("CreateVolume", "more", Size="16M")
+        with refused("QuotaExceeded", "20M"):
+            bob.call("CreateVolume", "mine", Size="32M")
+    with refused("HostDiskFull", "4T"):
+        manager.call("CreateVolume", "vast", Size="4T")
+
+    assert alice.run("touch", "/a/f", Volume="mine:/a").status == 0
+    for other in bob, chief:
+        with refused("NoSuchVolume"):
+            other.create(Volume="mine:/a")
+    assert not bob.call("ListVolumes") and [row[:2] for row in chief.call("ListVolumes")] == [("mine", users.alice.uid)]
+    with refused("AccessDenied"):
+        bob.call("RemoveVolume", "mine", OwnerUID=users.alice.uid)
+    users.chief.cordonctl("volume", "remove", "--owner", "alice", "mine")
+    assert recorded("volume", VOLUME="mine", OPERATION="remove", OWNER_UID=users.alice.uid)["CORDON_CALLER"] == "chief"
 
 
 def test_a_damaged_volume_is_named_and_never_formatted_again(manager, volume):
