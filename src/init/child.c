@@ -89,7 +89,9 @@ _Noreturn static void run(const Message *setup, const Message *request, const Ch
     uint64_t operation = message_number(request, FIELD_OPERATION, 0);
     Error error = {0};
 
-    if (fd_arrange(0, fds->of, ELEMENTSOF(fds->of)) < 0 || fcntl(CHILD_FD_REPORT, F_SETFD, FD_CLOEXEC) < 0)
+    int all[] = {fds->of[0], fds->of[1], fds->of[2], fds->of[3], INIT_FD_ROOT_BASE, INIT_FD_ROOT_UPPER};
+    if (fd_arrange(0, all, operation == OPERATION_COMMAND ? ELEMENTSOF(fds->of) : ELEMENTSOF(all)) < 0 ||
+        fcntl(CHILD_FD_REPORT, F_SETFD, FD_CLOEXEC) < 0)
         _exit(STATUS_NOT_EXECUTABLE);
 
     int r = prepare(setup, request, &error);

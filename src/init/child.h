@@ -5,8 +5,11 @@
 #include "wire/message.h"
 
 #define CHILD_FD_REPORT 3
+/* A file call also has these two of init's. */
+#define CHILD_FD_ROOT_BASE 4
+#define CHILD_FD_ROOT_UPPER 5
 
-/* Its stdin, stdout, stderr and report pipe. It keeps no other descriptor. */
+/* Its stdin, stdout, stderr and report pipe. A command keeps no other descriptor. */
 typedef struct ChildFds {
     int of[4];
 } ChildFds;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "init/child.h"
 #include "tree/tree.h"
 #include "wire/job.h"
 
@@ -174,7 +175,10 @@ static int import_tree(const Message *request, const char *path, Error *error) {
 static int export_tree(const Message *request, const char *path, Error *error) {
     AUTO_FREE const char **excludes = message_texts(request, FIELD_EXCLUDE);
 
-    return excludes ? tree_pack(STDOUT_FILENO, path, excludes, error) : error_oom(error);
+    if (!excludes)
+        return error_oom(error);
+    return message_flag(request, FIELD_AS_LAYER) ? tree_pack_layer(STDOUT_FILENO, CHILD_FD_ROOT_UPPER, excludes, error)
+                                                 : tree_pack(STDOUT_FILENO, path, excludes, error);
 }
 
 int file_call(const Message *request, Error *error) {
