@@ -6,23 +6,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "tar.h"
 #include "tree/tree.h"
-
-#define BLOCK 512
-
-/* Mends the checksum of whatever looks like a header, or nearly every mutation would end there. */
-static void mend_checksums(char *data, size_t size) {
-    for (char *block = data; block + BLOCK <= data + size; block += BLOCK) {
-        unsigned sum = 0;
-
-        if (memcmp(block + 257, "ustar", 5) != 0)
-            continue;
-        memset(block + 148, ' ', 8);
-        for (size_t i = 0; i < BLOCK; i++)
-            sum += (unsigned char) block[i];
-        snprintf(block + 148, 7, "%06o", sum);
-    }
-}
 
 static int check_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
     require(type == FTW_NS || ((S_ISREG(status->st_mode) || S_ISDIR(status->st_mode) || S_ISLNK(status->st_mode)) &&

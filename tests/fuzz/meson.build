@@ -7,6 +7,7 @@ fuzzers = {
     'dns': [inspect_dep],
     'filter': [policy_dep],
     'http': [inspect_dep],
+    'image': [convert_dep],
     'message': [policy_dep],
     'profile': [policy_dep],
     'quantity': [base_dep],

@@ -6,6 +6,7 @@ unit_tests = {
     'base64': [base_dep],
     'buffer': [base_dep],
     'conf': [base_dep],
+    'convert': [convert_dep],
     'egress': [policy_dep],
     'ctl': [ctl_dep],
     'fd': [base_dep],
