@@ -75,6 +75,9 @@ int bundle_read(Bundle *bundle, Tar *tar, Blob source, int spool, uint64_t spool
         /* docker links equal layers as "../OTHER/layer.tar". */
         while (target && (startswith(target, "../") || startswith(target, "./")))
             target = strchr(target, '/') + 1;
+        /* tar writes a member that it is given twice as a link to itself. */
+        if (target && streq(target, tar_name(tar)))
+            continue;
         snprintf(member.name, sizeof(member.name), "%s", tar_name(tar));
         snprintf(member.target, sizeof(member.target), "%s", target ?: "");
         if (!target && (!in_place || archive_entry_sparse_count(tar->entry) > 0)) {

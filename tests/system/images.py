@@ -75,10 +75,13 @@ class Image:
         self.blobs[digest(data)] = data
         return {"mediaType": kind, "digest": digest(data), "size": len(data)}
 
+    def files(self):
+        return {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}',
+                "index.json": json.dumps({"schemaVersion": 2, "manifests": [self.manifest]}).encode(),
+                **{"blobs/" + name.replace(":", "/"): data for name, data in self.blobs.items()}}
+
     def archive(self):
-        return archive(entry("oci-layout", b'{"imageLayoutVersion": "1.0.0"}'),
-                       entry("index.json", json.dumps({"schemaVersion": 2, "manifests": [self.manifest]}).encode()),
-                       *(entry("blobs/" + name.replace(":", "/"), data) for name, data in self.blobs.items()))
+        return archive(*(entry(name, data) for name, data in self.files().items()))
 
 
 def load(name, data, *options, **more):
