@@ -139,14 +139,28 @@ empties a list.
 	AF_CAN, AF_PACKET, AF_RDS, AF_TIPC, AF_VSOCK or AF_XDP. AF_VSOCK is not confined
 	by a network namespace. Not an option.
 
-*Isolation=*, *Image=*, *WarmPool=*
-	Each has one value so far: *native*, *host* and *0*.
+*Image=*_name_
+	The task's root: an imported image, or by default *host*, which is the host's /usr.
+
+*WritableRoot=*_yes|no_
+	Whether the task can change any file of its root. The changes lie on its scratch.
+	No by default.
+
+*AsRoot=*_yes|no_
+	Whether its user is UID 0 inside the task. It has no privilege either way. No by
+	default.
+
+*Isolation=*, *WarmPool=*
+	Each has one value so far: *native* and *0*.
 
 # [CEILING]
 
 A caller's options may lower any limit. They may raise one only as far as the same
 key in this section says. *Allow=* here covers the network rules that a caller may
 add. This binds root too, unless an administrator gives *--override-ceiling*.
+
+*Images=* lists the images that a caller may choose besides the profile's own, with
+\* and ? as wildcards. *WritableRoot=yes* and *AsRoot=yes* let a caller ask for those.
 
 A host for which the profile has request rules is opened further only if the
 ceiling names it as closely as those rules do: \*:\* does not let a caller write

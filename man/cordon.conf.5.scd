@@ -42,6 +42,10 @@ What the kernel enforces for all tasks together is set on their slice, as in
 *DiskReserve=*_size_
 	256M by default. Whatever cordon puts on a disk must leave this much free.
 
+*ImageStoreMax=*_size_
+	100G by default. The room that the layers of all images may take, each counted
+	once.
+
 *ScratchOvercommit=*_boolean_
 	No by default: all of a task's *ScratchSize=* is reserved when it starts. With
 	yes, scratch takes room as it is written, and tasks start as long as

@@ -153,6 +153,20 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	that you may see, and the tasks that use them; or destroy one that is not in use.
 	*--owner* is for administrators.
 
+*image import* [*--replace*] [*--json*] _NAME_ _SOURCE_++
+*image commit* [*--replace*] [*--json*] _TASK_ _NAME_
+	Make an image, and print its digest; progress goes to stderr. _SOURCE_ is a file,
+	a directory or *-* that holds an OCI image, a *docker save* archive or a root, with
+	:_TAG_ to choose among several; or *docker://*_REFERENCE_, which needs *skopeo*(1).
+	A commit takes a task's root as it is, and needs a task that has an image,
+	*--writable-root* or *--as-root*. Both are for administrators.
+
+*image list* [*--json*]++
+*image remove* _NAME_...++
+*image prune* [*--all*] [*--json*]
+	List the images; remove some that no task is using; or free the layers that nothing
+	needs, with *--all* after removing every image that no task is using.
+
 *approvals* [*--watch*] [*--json*]
 	Shows what waits for a person. *--watch* shows each request as it comes, and reads
 	an answer: *yes*, *always* (for the rest of that task), *no* with an optional
@@ -200,6 +214,8 @@ options marked \* can be repeated.
 :  puts a placeholder in _VARIABLE_, which becomes the secret on its way to _HOST_
 |  *--isolation* _TIER_, *--image* _NAME_
 :  Isolation and Image
+|  *--writable-root*, *--as-root*
+:  WritableRoot and AsRoot
 |  *--volume* _NAME_:_PATH_[*:ro*] \*
 :  attaches one of your volumes, as its one writer or as a reader
 |  *--override-ceiling*
@@ -337,6 +353,12 @@ means none.
 
 *secret list*
 	*id* and *set_usec*.
+
+*image list*
+	*id*, and an image's details from *io.cordon1*(5).
+
+*image import*, *image commit*, *image prune*
+	*id*, *digest* and *added_size*; for the last, *removed* and *freed*.
 
 *approvals*
 	*id*, and a request's details from *io.cordon1*(5).

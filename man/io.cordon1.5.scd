@@ -166,6 +166,30 @@ A user may have 16 of these calls and pipes at once, and all users 256. More giv
 	The name, owner's UID, size, time of creation and tasks of each that the caller
 	may see.
 
+## Images
+
+*ImportImage*(s _name_, s _source_, a{sv} _options_) → s _digest_, a{sv} _details_++
+*ImportImageFd*(s _name_, s _source_, h _fd_, a{sv} _options_) → s _digest_, a{sv} _details_++
+*CommitImage*(s _name_, s _task_, a{sv} _options_) → s _digest_, a{sv} _details_
+	Make an image. _source_ is an absolute path, which is read as the caller, or
+	docker://_REFERENCE_; with a descriptor it only describes it. *Tag* chooses among a
+	source's images, and *Replace* takes a name that is in use. _details_ has
+	*added_size*, the bytes that the store did not have yet. The work is given up if the
+	caller leaves the bus, so give *busctl* a *--timeout*. Four can run at once.
+
+*ListImports*() → a(sttt) _imports_
+	The progress of each: its name, the layer that it is at (0 while it fetches or
+	reads the source), the number of layers, and the bytes so far of that step.
+
+*ListImages*() → a(sa{sv}) _images_, a{sv} _store_
+	Each name, with *digest* (empty if the image is damaged), *source*,
+	*source_digest*, *working_directory*, *size*, *layers*, *on_host*, *created_usec*, and
+	the *tasks* that use it and that the caller may see. _store_ has *size* and
+	*size_max*. Of these calls, it alone is not only for administrators.
+
+*RemoveImage*(s _name_), *PruneImages*(a{sv} _options_) → t _removed_, t _freed_
+	As *image remove* and *image prune* of *cordonctl*(1). The option is *All*.
+
 ## Approvals
 
 *ListApprovals*() → a(sa{sv}) _requests_
@@ -210,7 +234,7 @@ The details, in which control characters are escaped:
 
 The limits of *cordon-profile*(5), under their keys (*MemoryMax*, *CPUQuota*,
 *TasksMax*, *ScratchSize*, *RuntimeMaxSec* and so on), up to the profile's
-ceiling; *Isolation* and *Image*; and:
+ceiling; *Isolation*, *Image*, *WritableRoot* and *AsRoot*; and:
 
 *Name*, *Agent*
 	Up to 63 letters, digits, "\_", "." and "-", starting with a letter or a
@@ -507,6 +531,8 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  never given out, or forgotten
 |  *NoSuchSecret*, *NoSuchApproval*
 :  it is not stored; it is not waiting
+|  *NoSuchImage*, *ImageInUse*, *BadImage*
+:  it is not stored; a task runs from it; its source is damaged or not an image
 |  *NoSuchVolume*, *VolumeInUse*
 :  the caller has none of that name; a task writes to it, or reads what is to be written
 |  *LimitExceeded*

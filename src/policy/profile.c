@@ -344,7 +344,7 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
-    if (is_above_root_ceiling(profile, name, value))
+    if (!profile->is_past_ceiling && is_above_root_ceiling(profile, name, value))
         return error_set(error, ERROR_ABOVE_CEILING, "%s is not within %s= in the [Ceiling] of profile %s", value,
                          streq(name, "Image") ? "Images" : name, profile->name);
     if (streq(name, "Secret"))

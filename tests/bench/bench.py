@@ -12,6 +12,7 @@ from pathlib import Path
 sys.path.insert(0, ".")
 from bus import Manager  # noqa: E402
 from harness import Task, cordonctl, host, wait_until  # noqa: E402
+from images import Image, archive, entry  # noqa: E402
 from internet import ECHO, ROOT, SERVER, Internet  # noqa: E402
 from people import People  # noqa: E402
 
@@ -134,6 +135,34 @@ def density(count=100):
         cordonctl("stop", "--all")
     return (f"{answering} of {count} idle tasks answer, at {each:.1f} MiB each; the 10th takes {times[0]:.0f} ms to "
             f"create and the {count}th {times[1]:.0f} ms: {times[1] / times[0]:.2f}x (medians of {2 * ROUNDS - 1})")
+
+
+@comparison
+def image_start(mebibytes=1024):
+    def seconds(image):
+        # No task holds the layers, so each start attaches and mounts them anew.
+        wait_until(lambda: not list(Path("/sys/block").glob("loop*/loop")))
+        host("udevadm", "settle")
+        began = time.monotonic()
+        cordonctl("run", "--image", image, "/usr/bin/busybox", "true")
+        return time.monotonic() - began
+
+    layers = [archive(entry("usr/bin/busybox", Path("/usr/bin/busybox").read_bytes(), mode=0o755))]
+    block = os.urandom(1 << 18)
+    layers += [archive(*(entry(f"usr/share/{layer}/{i}", block) for i in range(mebibytes))) for layer in range(4)]
+    for name, data in Image(*layers).files().items():
+        Path("layout", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("layout", name).write_bytes(data)
+    del layers, data
+
+    subprocess.run(["cordonctl", "image", "import", "large", "layout"], check=True, capture_output=True)
+    host("rm", "-r", "layout")
+    os.sync()
+    rounds = [(seconds("large"), seconds("host")) for _ in range(2 * ROUNDS)][1:]
+    cordonctl("image", "remove", "large")
+    image, plain = (statistics.median(runs) * 1000 for runs in zip(*rounds))
+    return (f"a run from {mebibytes} MiB in 5 layers {image:.0f} ms, from the host image {plain:.0f} ms: "
+            f"{image / plain:.2f}x (medians of {len(rounds)})")
 
 
 def main():
