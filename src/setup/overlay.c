@@ -149,7 +149,7 @@ static int stack(const Overlay *overlay, const char *path, const char *top, cons
 
 /* From the inside out, because overlayfs objects to an upper directory within one that is in use. */
 static int stack_all(const Overlay *overlay, Error *error) {
-    size_t count = strv_length(overlay->parts);
+    size_t count = overlay->parts ? strv_length(overlay->parts) : 0;
     int r = 0;
 
     AUTO_CLOSE int idmap = count > 0 ? idmap_open_host(overlay->user, error) : -1;

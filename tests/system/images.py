@@ -67,9 +67,9 @@ class Image:
                          "rootfs": {"type": "layers", "diff_ids": [digest(layer) for layer in layers]}}
         kind = "application/vnd.oci.image.layer.v1.tar" + "+gzip" * compress
         self.layers = [self.add(kind, gzip.compress(layer, 1) if compress else layer) for layer in layers]
-        self.manifest = self.add(MANIFEST, json.dumps({
-            "schemaVersion": 2, "mediaType": MANIFEST, "layers": self.layers,
-            "config": self.add("application/vnd.oci.image.config.v1+json", json.dumps(configuration).encode())}).encode())
+        described = self.add("application/vnd.oci.image.config.v1+json", json.dumps(configuration).encode())
+        self.manifest = self.add(MANIFEST, json.dumps({"schemaVersion": 2, "mediaType": MANIFEST, "config": described,
+                                                       "layers": self.layers}).encode())
 
     def add(self, kind, data):
         self.blobs[digest(data)] = data

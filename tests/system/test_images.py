@@ -98,10 +98,12 @@ def test_an_image_in_use_cannot_be_removed(boxed, manager):
 
 def test_a_layered_image_of_umoci_has_its_whiteouts_links_and_settings(tmp_path, start):
     (tmp_path / "base.tar").write_bytes(archive(*busybox(), entry("gone"), entry("dir/old"), entry("kept/old")))
-    host("sh", "-ec", """umoci init --layout layout; umoci new --image layout:v1; umoci raw add-layer --image layout:v1 base.tar
+    host("sh", "-ec", """umoci init --layout layout; umoci new --image layout:v1
+        umoci raw add-layer --image layout:v1 base.tar
         umoci unpack --image layout:v1 bundle; cd bundle/rootfs
         rm gone; mkdir app; echo one >app/a; ln app/a app/b; touch kept/new; chown -R 1000 app; chmod 700 app; cd ../..
-        umoci repack --image layout:v1 bundle; mkdir new; echo new >new/new; umoci insert --image layout:v1 --opaque new /dir
+        umoci repack --image layout:v1 bundle; mkdir new; echo new >new/new
+        umoci insert --image layout:v1 --opaque new /dir
         umoci config --image layout:v1 --tag v2 --config.env A=image --config.env B=image --config.workingdir /app \
             --config.volume /etc""", cwd=tmp_path)
     assert "v1 v2" in cordonctl("image", "import", "layered", tmp_path / "layout", check=False).stderr
@@ -134,7 +136,8 @@ def test_links_in_an_image_lead_no_mount_or_write_to_the_host(tmp_path, start):
 
     task = start("--image", "links", "--writable-root", "--as-root")
     assert task.exec("sh", "-ec", f"""touch /etc/a /tmp/a /root/a a /var/tmp/a; cat /etc/hostname
-        test -d /proc/1 -a -c /dev/null -a ! -e {tmp_path} -a ! -e /usr/marker -a ! -e /disk; stat -c %a /setuid; ls /lower""",
+        test -d /proc/1 -a -c /dev/null -a ! -e {tmp_path} -a ! -e /usr/marker -a ! -e /disk
+        stat -c %a /setuid; ls /lower""",
                      options=["--cwd", "/workspace"]).stdout.split() == [task.id, "755", "file"]
     assert os.listdir(tmp_path) == ["marker"] and str(tmp_path) not in Path("/proc/1/mountinfo").read_text()
 
@@ -161,18 +164,21 @@ def test_a_bad_source_is_refused_and_leaves_nothing(source, cause):
 def test_a_task_patches_and_tests_a_repository_that_root_owns(tmp_path, start):
     host("sh", "-ec", """git init -q testbed; cd testbed; echo 'add() { echo $(($1 - $2)); }' >add.sh
         echo '. ./add.sh; test $(add 2 3) = 5' >test.sh; git add .; git -c user.name=a -c user.email=a@b commit -qm a
-        tar cf ../layer.tar -C .. testbed; sed -i 's/ - / + /' add.sh; git diff >../fix; git checkout -q .""", cwd=tmp_path)
-    load("testbed", Image(archive(*busybox()), archive(*programs("/usr/bin/git")), (tmp_path / "layer.tar").read_bytes(),
-                          WorkingDir="/testbed").archive())
+        tar cf ../layer.tar -C .. testbed
+        sed -i 's/ - / + /' add.sh; git diff >../fix; git checkout -q .""", cwd=tmp_path)
+    load("testbed", Image(archive(*busybox()), archive(*programs("/usr/bin/git")),
+                          (tmp_path / "layer.tar").read_bytes(), WorkingDir="/testbed").archive())
     fix = (tmp_path / "fix").read_text()
 
     task = start("--image", "testbed", "--writable-root", "--as-root")
     assert task.sh("stat -c %u .git; sh test.sh || echo fails; git apply; sh test.sh; git diff", stdin=fix).stdout == \
         "0\nfails\n" + fix
-    # DIFF
+    patch = cordonctl("diff", "--patch", "--path", "/testbed", "--exclude", ".git", task.id).stdout
+    host("git", "apply", stdin=patch, cwd=tmp_path / "testbed")
+    assert host("git", "diff", cwd=tmp_path / "testbed").stdout == fix
 
 
-def twenty(count):
+def growth(count):
     base = archive(entry("base", random.Random(1).randbytes(2 << 20)))
     before = sum(stored().values())
     sizes = []
@@ -186,7 +192,7 @@ def twenty(count):
 
 @pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_images_on_one_base_take_little_more_room_than_one(count):
-    sizes = twenty(count)
+    sizes = growth(count)
     assert 2 << 20 < sizes[0] < sizes[-1] < 1.1 * sizes[0]
 
 
@@ -212,7 +218,8 @@ def test_a_replaced_image_stays_whole_for_its_tasks_until_they_end_and_it_is_pru
 
 def stall(name):
     """An import that has written part of a layer, and waits for the rest."""
-    process = subprocess.Popen(["cordonctl", "image", "import", name, "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    process = subprocess.Popen(["cordonctl", "image", "import", name, "-"], stdin=subprocess.PIPE,
+                               stderr=subprocess.PIPE)
     process.stdin.write(archive(entry("large", os.urandom(2 << 20)))[:1 << 20])
     process.stdin.flush()
     while b"layer 1 of 1" not in (line := process.stderr.readline()):
@@ -260,12 +267,14 @@ def test_a_commit_keeps_a_tasks_changes_and_nothing_that_was_made_for_it(world, 
     load("curl", Image(archive(*busybox(), entry("gone"), entry("dir/old"), entry("workspace/given"),
                                symlink("etc/resolv.conf", "../run/resolv.conf"), symlink("etc/ssl/certs", "../pki")),
                        archive(*programs("/usr/bin/curl")), Env=["A=image", "SSL_CERT_FILE=/missing"]).archive())
-    text = "[Task]\nImage=curl\nWritableRoot=yes\n[Network]\nAllow=api.test\n[Secret api]\nVariable=TOKEN\nHosts=api.test\n"
+    text = "[Task]\nImage=curl\nWritableRoot=yes\n[Network]\nAllow=api.test\n" \
+           "[Secret api]\nVariable=TOKEN\nHosts=api.test\n"
     with running(manager, "preparing", text) as task:
         task.sh('env -i /usr/bin/curl -fsS -H "Authorization: Bearer $TOKEN" https://api.test/')
         assert world.requests
         markers = task.sh("""echo $TOKEN; sed -n 2p /etc/cordon/ca.pem; cat /etc/hostname /etc/machine-id
-            find /etc -type f -exec touch {} +; rm -r /gone /dir; mkdir /dir; touch /dir/new made ~/made /tmp/made""").split()
+            find /etc -type f -exec touch {} +; rm -r /gone /dir; mkdir /dir
+            touch /dir/new made ~/made /tmp/made""").split()
         manager.call("CommitImage", "prepared", task.id)
 
     assert len(markers) == 4 and listed()["prepared"]["layers"] == 3
@@ -314,7 +323,7 @@ def test_an_image_comes_from_a_registry_with_the_hosts_login():
 def test_a_debian_root_runs_commands_and_installs_a_package_with_apt(world, tmp_path, start):
     host("sh", "-ec", r"""mkdir -p tool/DEBIAN tool/usr/bin tool/var/lib/tool
         printf 'Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n' >tool/DEBIAN/control
-        printf '#!/bin/sh -e\nuseradd --system tool\nchown tool: /var/lib/tool\nrunuser -u tool touch /var/lib/tool/a\n' \
+        printf '#!/bin/sh -e\nuseradd -r tool\nchown tool: /var/lib/tool\nrunuser -u tool touch /var/lib/tool/a\n' \
             >tool/DEBIAN/postinst
         printf '#!/bin/sh\necho installed\n' >tool/usr/bin/tool
         chown 1:42 tool/usr/bin/tool; chmod 2555 tool/usr/bin/tool; chmod 755 tool/DEBIAN/postinst
@@ -327,6 +336,6 @@ def test_a_debian_root_runs_commands_and_installs_a_package_with_apt(world, tmp_
     task.sh("""rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://ok.test/ ./' >/etc/apt/sources.list
         apt-get update; apt-get install -y tool""")
     cordonctl("image", "commit", task.id, "debian-tool")
-    assert run("debian-tool", "tool; id -u tool >/dev/null; dpkg --verify tool; ls /var/lib/tool", "--as-root").stdout == \
-        "installed\na\n"
+    assert run("debian-tool", "tool; id -u tool >/dev/null; dpkg --verify tool; ls /var/lib/tool",
+               "--as-root").stdout == "installed\na\n"
     assert run("debian", "whoami; perl -e 'print 6 * 7'").stdout == "task\n42"

@@ -24,7 +24,7 @@ def root():
 
 
 def test_a_writable_root_takes_changes_that_the_host_and_the_next_task_never_see(start, task):
-    change = "echo new >/usr/bin/added; echo more >>/usr/lib/os-release; rm /usr/bin/yes; mkdir /opt; echo x >>/etc/hosts"
+    change = "echo new >/usr/bin/added; echo more >>/usr/lib/os-release; rm /usr/bin/yes; mkdir /opt; : >/etc/hosts"
     writable = start("--writable-root")
     writable.sh(change)
     assert writable.sh("cat /bin/added; tail -n 1 /usr/lib/os-release; whoami; ls -A; test ! -e /bin/yes").stdout \
@@ -96,7 +96,8 @@ def test_as_root_alone_leaves_the_root_read_only_and_a_mount_below_usr_shows(sta
     finally:
         host("sh", "-ec", "umount /usr/local/mounted; rmdir /usr/local/mounted")
     task.sh("touch /root/a /workspace/a /tmp/a; test -n \"$(ls /usr/local/mounted)\"")
-    assert task.exec("touch", "/a", "/usr/a", "/etc/a", "/usr/local/mounted/a", check=False).stderr.count("Read-only") == 4
+    result = task.exec("touch", "/a", "/usr/a", "/etc/a", "/usr/local/mounted/a", check=False)
+    assert result.stderr.count("Read-only") == 4
 
 
 @pytest.mark.parametrize("option, key", [("--writable-root", "WritableRoot"), ("--as-root", "AsRoot"),
