@@ -1,37 +1,14 @@
-#include "convert/erofs.h"
+/* Blocks, inodes and directories. erofs-file.c has the contents of files. */
 
 #include <endian.h>
 #include <errno.h>
-#include <lz4.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "convert/erofs-format.h"
+#include "convert/erofs-internal.h"
 
-#define STRETCH (128 * KIB)
 /* The superblock has only 16 bits for the root, so it goes right behind. */
 #define ROOT_POSITION roundup(EROFS_SUPER_POSITION + sizeof(ErofsSuper), EROFS_SLOT)
-#define GAPS 16
-
-/* The free end of a block of inodes. */
-typedef struct Gap {
-    uint64_t position, size;
-} Gap;
-
-struct Erofs {
-    int fd;
-    uint64_t blocks, blocks_max, inodes;
-    Gap gaps[GAPS];
-    bool has_root;
-
-    /* The file being added. */
-    Inode *file;
-    uint64_t awaited;
-    bool compressed;
-    Buffer stretch, map;
-    char packed[EROFS_BLOCK + STRETCH];
-};
-
 Erofs *erofs_new(int fd, uint64_t room) {
     Erofs *erofs = calloc(1, sizeof(Erofs));
     if (!erofs)
@@ -53,7 +30,7 @@ Erofs *erofs_free(Erofs *erofs) {
     return NULL;
 }
 
-static int put(const Erofs *erofs, uint64_t position, const void *data, size_t size) {
+int erofs_put(const Erofs *erofs, uint64_t position, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t n = pwrite(erofs->fd, (const char *) data + done, size - done, (off_t) (position + done));
         if (n < 0)
@@ -63,7 +40,7 @@ static int put(const Erofs *erofs, uint64_t position, const void *data, size_t s
     return 0;
 }
 
-static int take_blocks(Erofs *erofs, uint64_t count, uint32_t *ret) {
+int erofs_take_blocks(Erofs *erofs, uint64_t count, uint32_t *ret) {
     if (erofs->blocks + count > erofs->blocks_max)
         return -EDQUOT;
     *ret = (uint32_t) erofs->blocks;
@@ -72,7 +49,7 @@ static int take_blocks(Erofs *erofs, uint64_t count, uint32_t *ret) {
 }
 
 /* What is no larger than a block never crosses into the next, as an inline tail must not. */
-static int place_inode(Erofs *erofs, Inode *inode, uint64_t size) {
+int erofs_place_inode(Erofs *erofs, Inode *inode, uint64_t size) {
     Gap *best = NULL, *smallest = erofs->gaps;
     uint32_t block;
 
@@ -85,7 +62,7 @@ static int place_inode(Erofs *erofs, Inode *inode, uint64_t size) {
             smallest = gap;
     }
     if (!best) {
-        int r = take_blocks(erofs, howmany(size, EROFS_BLOCK), &block);
+        int r = erofs_take_blocks(erofs, howmany(size, EROFS_BLOCK), &block);
         if (r < 0)
             return r;
         best = smallest;
@@ -100,7 +77,7 @@ static size_t head_size(const Inode *inode) {
     return sizeof(ErofsInode) + (inode->opaque ? sizeof(ErofsOpaque) : 0);
 }
 
-static int write_inode(const Erofs *erofs, const Inode *inode, const void *rest, size_t size) {
+int erofs_write_inode(const Erofs *erofs, const Inode *inode, const void *rest, size_t size) {
     struct {
         ErofsInode inode;
         ErofsOpaque opaque;
@@ -124,8 +101,8 @@ static int write_inode(const Erofs *erofs, const Inode *inode, const void *rest,
          "y"},
     };
 
-    int r = put(erofs, inode->position, &head, head_size(inode));
-    return r < 0 ? r : put(erofs, inode->position + head_size(inode), rest, size);
+    int r = erofs_put(erofs, inode->position, &head, head_size(inode));
+    return r < 0 ? r : erofs_put(erofs, inode->position + head_size(inode), rest, size);
 }
 
 static size_t inline_size(const Inode *inode) {
@@ -140,10 +117,10 @@ static int place_flat(Erofs *erofs, Inode *inode, size_t size) {
     inode->layout =
         tail > 0 && head_size(inode) + tail <= EROFS_BLOCK && !is_root ? EROFS_LAYOUT_INLINE : EROFS_LAYOUT_PLAIN;
     int r = size > inline_size(inode)
-                ? take_blocks(erofs, howmany(size - inline_size(inode), EROFS_BLOCK), &inode->block)
+                ? erofs_take_blocks(erofs, howmany(size - inline_size(inode), EROFS_BLOCK), &inode->block)
                 : 0;
     if (r < 0 || !is_root)
-        return r < 0 ? r : place_inode(erofs, inode, head_size(inode) + inline_size(inode));
+        return r < 0 ? r : erofs_place_inode(erofs, inode, head_size(inode) + inline_size(inode));
 
     erofs->has_root = true;
     erofs->inodes++;
@@ -155,8 +132,8 @@ static int place_flat(Erofs *erofs, Inode *inode, size_t size) {
 static int write_flat(const Erofs *erofs, const Inode *inode, const char *data) {
     size_t in_blocks = inode->size - inline_size(inode);
 
-    int r = put(erofs, (uint64_t) inode->block * EROFS_BLOCK, data, in_blocks);
-    return r < 0 ? r : write_inode(erofs, inode, data + in_blocks, inline_size(inode));
+    int r = erofs_put(erofs, (uint64_t) inode->block * EROFS_BLOCK, data, in_blocks);
+    return r < 0 ? r : erofs_write_inode(erofs, inode, data + in_blocks, inline_size(inode));
 }
 
 int erofs_add(Erofs *erofs, Inode *inode, const void *data, size_t size) {
@@ -165,107 +142,8 @@ int erofs_add(Erofs *erofs, Inode *inode, const void *data, size_t size) {
     return r < 0 ? r : write_flat(erofs, inode, data);
 }
 
-static void add_index(Erofs *erofs, ErofsIndex index) {
-    buffer_append(&erofs->map, &index, sizeof(index));
-}
-
-/* A stretch starts on a boundary of 4K, so only the end of the file falls within an index, which then marks it. */
-static void index_compressed(Erofs *erofs, uint32_t block, size_t blocks, size_t size) {
-    size_t whole = size / EROFS_BLOCK;
-
-    add_index(erofs, (ErofsIndex){htole16(EROFS_INDEX_HEAD), .block = htole32(block)});
-    for (size_t i = 1; i < whole; i++)
-        add_index(erofs, (ErofsIndex){htole16(EROFS_INDEX_CONTINUED),
-                                      .back = htole16((uint16_t) (i == 1 ? EROFS_INDEX_BLOCK_COUNT | blocks : i)),
-                                      .ahead = htole16((uint16_t) (whole - i))});
-    if (size % EROFS_BLOCK > 0)
-        add_index(erofs, (ErofsIndex){htole16(EROFS_INDEX_PLAIN), htole16(size % EROFS_BLOCK)});
-}
-
-static int finish_file(Erofs *erofs) {
-    Inode *inode = TAKE_PTR(erofs->file);
-
-    if (erofs->map.failed)
-        return -ENOMEM;
-    /* Its blocks are all in a row, so if none was worth compressing, it needs no map. */
-    if (erofs->compressed) {
-        inode->layout = EROFS_LAYOUT_COMPRESSED;
-        inode->block = (uint32_t) erofs->blocks - inode->block;
-    } else
-        buffer_truncate(&erofs->map, 0);
-
-    int r = place_inode(erofs, inode, sizeof(ErofsInode) + erofs->map.size);
-    return r < 0 ? r : write_inode(erofs, inode, buffer_data(&erofs->map), erofs->map.size);
-}
-
-static int write_stretch(Erofs *erofs) {
-    const char *data = buffer_data(&erofs->stretch);
-    size_t size = erofs->stretch.size, blocks = howmany(size, EROFS_BLOCK);
-    uint32_t block;
-
-    /* It has to save a block. The block before the output stays zero, and is its padding. */
-    size_t packed = blocks < 2 ? 0
-                               : (size_t) LZ4_compress_default(data, erofs->packed + EROFS_BLOCK, (int) size,
-                                                               (int) ((blocks - 1) * EROFS_BLOCK));
-    if (packed == 0 && size == erofs->file->size)
-        return erofs_add(erofs, TAKE_PTR(erofs->file), data, size);
-
-    int r = take_blocks(erofs, howmany(packed ?: size, EROFS_BLOCK), &block);
-    if (r < 0)
-        return r;
-    if (packed > 0) {
-        erofs->compressed = true;
-        index_compressed(erofs, block, howmany(packed, EROFS_BLOCK), size);
-        size = roundup(packed, EROFS_BLOCK);
-        data = erofs->packed + EROFS_BLOCK - (size - packed);
-    }
-    for (uint32_t i = 0; packed == 0 && i < blocks; i++)
-        add_index(erofs, (ErofsIndex){htole16(EROFS_INDEX_PLAIN), .block = htole32(block + i)});
-
-    r = put(erofs, (uint64_t) block * EROFS_BLOCK, data, size);
-    return r < 0 || erofs->awaited > 0 ? r : finish_file(erofs);
-}
-
-int erofs_begin_file(Erofs *erofs, Inode *inode, uint64_t size) {
-    if (size == 0)
-        return erofs_add(erofs, inode, "", 0);
-
-    erofs->file = inode;
-    erofs->awaited = inode->size = size;
-    erofs->compressed = false;
-    inode->block = size < EROFS_BLOCK ? 0 : (uint32_t) erofs->blocks;
-    buffer_truncate(&erofs->map, 0);
-    buffer_append(&erofs->map, &(ErofsMap){.flags = htole16(EROFS_MAP_BIG_CLUSTERS)}, sizeof(ErofsMap));
-    return 0;
-}
-
-int erofs_append(Erofs *erofs, const char *data, size_t size) {
-    if (size > erofs->awaited)
-        return -EBADMSG;
-
-    for (size_t part; size > 0; data += part, size -= part) {
-        part = MIN(size, STRETCH - erofs->stretch.size);
-        buffer_append(&erofs->stretch, data, part);
-        erofs->awaited -= part;
-        if (erofs->stretch.failed)
-            return -ENOMEM;
-        if (erofs->stretch.size < STRETCH && erofs->awaited > 0)
-            continue;
-
-        int r = write_stretch(erofs);
-        if (r < 0)
-            return r;
-        buffer_truncate(&erofs->stretch, 0);
-    }
-    return 0;
-}
-
-uint64_t erofs_awaited(const Erofs *erofs) {
-    return erofs->awaited;
-}
-
 int erofs_update_links(Erofs *erofs, const Inode *inode) {
-    return write_inode(erofs, inode, "", 0);
+    return erofs_write_inode(erofs, inode, "", 0);
 }
 
 static uint8_t type_of(mode_t mode) {
@@ -322,7 +200,7 @@ int erofs_finish(Erofs *erofs) {
                 htole16(STRETCH / EROFS_BLOCK)},
     };
 
-    int r = put(erofs, EROFS_SUPER_POSITION, &super, sizeof(super));
+    int r = erofs_put(erofs, EROFS_SUPER_POSITION, &super, sizeof(super));
     return r >= 0 && ftruncate(erofs->fd, (off_t) erofs_size(erofs)) < 0 ? -errno : r;
 }
 

@@ -1,19 +1,14 @@
 #include "convert/layer.h"
 
 #include <limits.h>
-#include <search.h>
 #include <sys/stat.h>
+
+#include "convert/node.h"
 
 #define WHITEOUT ".wh."
 /* What follows WHITEOUT in the names that AUFS kept for itself, and the one of them that means something. */
 #define RESERVED ".wh."
 #define OPAQUE RESERVED ".opq"
-
-typedef struct Node {
-    char *name;
-    Inode *inode;   /* shared by hard links, and freed with the last */
-    void *children; /* of tsearch(), so that no choice of names is slow */
-} Node;
 
 struct Layer {
     Erofs *erofs;
@@ -25,66 +20,6 @@ typedef struct Path {
     char text[PATH_MAX], *parts[LAYER_DEPTH_MAX];
     size_t count;
 } Path;
-
-static void inode_release(Inode *inode) {
-    if (inode && (S_ISDIR(inode->mode) || --inode->links == 0))
-        free(inode);
-}
-
-static void node_free(void *pointer) {
-    Node *node = pointer;
-
-    if (!node)
-        return;
-    tdestroy(node->children, node_free);
-    inode_release(node->inode);
-    free(node->name);
-    free(node);
-}
-
-static int node_compare(const void *a, const void *b) {
-    return strcmp(((const Node *) a)->name, ((const Node *) b)->name);
-}
-
-static Node *node_find(const Node *parent, const char *name) {
-    Node **found = tfind(&(Node){(char *) name}, &parent->children, node_compare);
-
-    return found ? *found : NULL;
-}
-
-static Inode *inode_new(mode_t mode, uint64_t modified) {
-    Inode *inode = calloc(1, sizeof(Inode));
-
-    if (inode)
-        *inode = (Inode){mode, 1, modified};
-    return inode;
-}
-
-/* Takes over the inode, also on failure, and puts it in the place of whatever has the name. */
-static Node *node_put(Layer *layer, Node *parent, const char *name, Inode *inode) {
-    Node *node = node_find(parent, name);
-
-    layer->entries++;
-    if (inode && node) {
-        /* What was here had already done away with the lower layers' directory. */
-        inode->opaque = S_ISDIR(inode->mode);
-        tdestroy(TAKE_PTR(node->children), node_free);
-        inode_release(node->inode);
-        node->inode = inode;
-        return node;
-    }
-
-    node = calloc(1, sizeof(Node));
-    if (!node) {
-        inode_release(inode);
-        return NULL;
-    }
-    *node = (Node){strdup(name), inode};
-    if (node->name && inode && tsearch(node, &parent->children, node_compare))
-        return node;
-    node_free(node);
-    return NULL;
-}
 
 Layer *layer_new(int fd, uint64_t room) {
     Layer *layer = calloc(1, sizeof(Layer));
@@ -146,8 +81,10 @@ static int find_parent(Layer *layer, const Entry *entry, const Path *path, Node 
     for (size_t i = 0; i + 1 < path->count; i++) {
         Node *node = node_find(parent, path->parts[i]);
 
-        if (!node || S_ISCHR(node->inode->mode))
-            node = node_put(layer, parent, path->parts[i], inode_new(S_IFDIR | 0755, 0));
+        if (!node || S_ISCHR(node->inode->mode)) {
+            node = node_put(parent, path->parts[i], inode_new(S_IFDIR | 0755, 0));
+            layer->entries++;
+        }
         if (!node)
             return error_oom(error);
         if (!S_ISDIR(node->inode->mode))
@@ -162,14 +99,14 @@ static int find_parent(Layer *layer, const Entry *entry, const Path *path, Node 
 }
 
 /* A whiteout acts on the lower layers alone. */
-static int add_whiteout(Layer *layer, const Entry *entry, Node *parent, const char *name, Error *error) {
+static int add_whiteout(const Entry *entry, Node *parent, const char *name, Error *error) {
     Node *node = streq(name, OPAQUE) ? parent : node_find(parent, name);
 
     if (isempty(name) || streq(name, ".") || streq(name, ".."))
         return refuse(entry, "points outside the image", error);
     if (node)
         node->inode->opaque = S_ISDIR(node->inode->mode);
-    else if (!startswith(name, RESERVED) && !node_put(layer, parent, name, inode_new(S_IFCHR, 0)))
+    else if (!startswith(name, RESERVED) && !node_put(parent, name, inode_new(S_IFCHR, 0)))
         return error_oom(error);
     return 0;
 }
@@ -198,7 +135,6 @@ static int add_node(Layer *layer, const Entry *entry, Node *parent, const char *
     if (node && type == S_IFDIR && S_ISDIR(node->inode->mode)) {
         node->inode->mode = mode;
         node->inode->modified = entry->modified;
-        layer->entries++;
         return 0;
     }
     if (!name || (type != 0 && type != S_IFDIR && type != S_IFLNK && type != S_IFREG))
@@ -214,7 +150,7 @@ static int add_node(Layer *layer, const Entry *entry, Node *parent, const char *
     } else
         inode = inode_new(mode, entry->modified);
 
-    node = node_put(layer, parent, name, inode);
+    node = node_put(parent, name, inode);
     if (!node)
         return error_oom(error);
     if (type == S_IFLNK)
@@ -236,16 +172,15 @@ int layer_add(Layer *layer, const Entry *entry, Error *error) {
     if ((r = check_between_files(layer, error)) < 0 || (r = path_parse(entry, entry->path, &path, error)) < 0 ||
         (r = find_parent(layer, entry, &path, &parent, error)) < 0)
         return r;
-    if (layer->entries >= LAYER_ENTRIES_MAX)
+    if (++layer->entries > LAYER_ENTRIES_MAX)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "a layer has more than %d entries", LAYER_ENTRIES_MAX);
 
     const char *name = path.count > 0 ? path.parts[path.count - 1] : NULL;
     if (!name || !entry->of_layer || !startswith(name, WHITEOUT))
         return add_node(layer, entry, parent, name, error);
 
-    layer->entries++;
     layer->skipping = S_ISREG(entry->mode) ? entry->size : 0;
-    return add_whiteout(layer, entry, parent, name + strlen(WHITEOUT), error);
+    return add_whiteout(entry, parent, name + strlen(WHITEOUT), error);
 }
 
 int layer_append(Layer *layer, const char *data, size_t size, Error *error) {
@@ -259,59 +194,12 @@ bool layer_is_opaque(const Layer *layer) {
     return layer->root->inode->opaque;
 }
 
-static void collect(const void *item, VISIT visit, void *nodes) {
-    if (visit == postorder || visit == leaf)
-        buffer_append(nodes, item, sizeof(Node *));
-}
-
-static int compare_entries(const void *a, const void *b) {
-    return strcmp(((const Dirent *) a)->name, ((const Dirent *) b)->name);
-}
-
-/* `alone` says that no lower layer shows here. overlayfs would then list a whiteout as a file that cannot be opened. */
-static int write_directory(Erofs *erofs, const Node *directory, const Inode *parent, bool alone) {
-    AUTO(buffer_done) Buffer children = {0};
-    Inode *inode = directory->inode;
-    size_t count = 2;
-
-    twalk_r(directory->children, collect, &children);
-    const Node **nodes = (const Node **) (void *) children.memory;
-    size_t node_count = children.size / sizeof(Node *);
-    AUTO_FREE Dirent *entries = calloc(node_count + 2, sizeof(Dirent));
-    if (children.failed || !entries)
-        return -ENOMEM;
-
-    alone |= inode->opaque;
-    inode->links = 2;
-    entries[0] = (Dirent){".", inode};
-    entries[1] = (Dirent){"..", parent};
-    for (size_t i = 0; i < node_count; i++) {
-        inode->links += S_ISDIR(nodes[i]->inode->mode);
-        if (!alone || !S_ISCHR(nodes[i]->inode->mode))
-            entries[count++] = (Dirent){nodes[i]->name, nodes[i]->inode};
-    }
-    qsort(entries, count, sizeof(Dirent), compare_entries);
-
-    int r = erofs_place_directory(erofs, inode, entries, count);
-    for (size_t i = 0; i < node_count && r >= 0; i++) {
-        Inode *child = nodes[i]->inode;
-
-        if (S_ISDIR(child->mode))
-            r = write_directory(erofs, nodes[i], inode, alone);
-        else if (S_ISCHR(child->mode) && !alone)
-            r = erofs_add(erofs, child, "", 0);
-        else if (child->links > 1)
-            r = erofs_update_links(erofs, child);
-    }
-    return r < 0 ? r : erofs_write_directory(erofs, inode, entries, count);
-}
-
 int layer_finish(Layer *layer, uint64_t *ret_size, Error *error) {
     int r = check_between_files(layer, error);
     if (r < 0)
         return r;
 
-    r = write_directory(layer->erofs, layer->root, layer->root->inode, false);
+    r = node_write(layer->erofs, layer->root, layer->root->inode, false);
     if (r >= 0)
         r = erofs_finish(layer->erofs);
     *ret_size = erofs_size(layer->erofs);

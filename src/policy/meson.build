@@ -16,6 +16,7 @@ policy_sources = [
     'package.c',
     'profile-files.c',
     'profile-network.c',
+    'profile-root.c',
     'profile-secret.c',
     'profile.c',
     'rule-input.c',

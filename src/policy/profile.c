@@ -2,8 +2,6 @@
 
 #include "policy/profile.h"
 
-#include <fnmatch.h>
-
 #include "base/conf.h"
 #include "base/strv.h"
 #include "policy/access.h"
@@ -11,6 +9,7 @@
 #include "policy/filter.h"
 #include "policy/name.h"
 #include "policy/profile-network.h"
+#include "policy/profile-root.h"
 #include "policy/profile-secret.h"
 
 #define LIST_LENGTH_MAX 1024
@@ -46,17 +45,6 @@ static int check_isolation(const char *value, Error *error) {
     return check_only("native", value, error);
 }
 
-static int check_image(const char *value, Error *error) {
-    return name_check("image name", value, error);
-}
-
-static int check_image_glob(const char *value, Error *error) {
-    if (value[strspn(value, LETTERS DIGITS "_.-*?")])
-        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not an image's name, with or without * and ?",
-                         value);
-    return 0;
-}
-
 /* The keeper may have to hold all of it in memory. */
 static int check_record_size(const char *value, Error *error) {
     return quantity_parse_within(QUANTITY_SIZE, value, KIB, 128 * MIB, &(uint64_t){0}, error);
@@ -69,7 +57,7 @@ static const Key keys[] = {
     {"Task", "Groups", KEY_WORDS, false, offsetof(Profile, groups), access_check_member, NULL},
     {"Task", "Agent", KEY_TEXT, false, offsetof(Profile, agent), access_check_agent, NULL},
     {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation, NULL},
-    {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), check_image, NULL},
+    {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), root_check_image, NULL},
     {"Task", "WritableRoot", KEY_FLAG, true, offsetof(Profile, writable_root), NULL, NULL},
     {"Task", "AsRoot", KEY_FLAG, true, offsetof(Profile, as_root), NULL, NULL},
     {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
@@ -100,7 +88,7 @@ static const Key keys[] = {
     {"Network", "ExpectDenied", KEY_ITEMS, false, offsetof(Profile, network.expect_denied), NULL, network_add_host},
     {"Network", "UpstreamProxy", KEY_TEXT, false, offsetof(Profile, network.upstream_proxy), network_check_proxy, NULL},
     {"Ceiling", "Allow", KEY_RULES, false, offsetof(Profile, network.ceiling), NULL, NULL},
-    {"Ceiling", "Images", KEY_WORDS, false, offsetof(Profile, images), check_image_glob, NULL},
+    {"Ceiling", "Images", KEY_WORDS, false, offsetof(Profile, images), root_check_image_glob, NULL},
     {"Ceiling", "WritableRoot", KEY_FLAG, false, offsetof(Profile, may_write_root), NULL, NULL},
     {"Ceiling", "AsRoot", KEY_FLAG, false, offsetof(Profile, may_be_root), NULL, NULL},
 };
@@ -319,24 +307,6 @@ static int apply_limit_option(Profile *profile, Limit limit, uint64_t maximum, c
     return 0;
 }
 
-static bool allows_image(const Profile *profile, const char *name) {
-    STRV_FOREACH (glob, profile->images)
-        if (fnmatch(*glob, name, 0) == 0)
-            return true;
-    return streq(name, profile->image);
-}
-
-/* Whether an option asks for a root that the profile neither gives nor has in its ceiling. */
-static bool is_above_root_ceiling(const Profile *profile, const char *name, const char *value) {
-    uint64_t wanted = 0;
-
-    if (streq(name, "Image"))
-        return check_image(value, &(Error){0}) >= 0 && !allows_image(profile, value);
-    (void) quantity_parse(QUANTITY_BOOLEAN, value, &wanted, &(Error){0});
-    return wanted && ((streq(name, "WritableRoot") && !profile->writable_root && !profile->may_write_root) ||
-                      (streq(name, "AsRoot") && !profile->as_root && !profile->may_be_root));
-}
-
 int profile_apply_option(Profile *profile, const Limits *maximum, const char *name, const char *value, Error *error) {
     Limit limit = limit_by_key(name);
     /* A hold is for whoever looks into an alarm, so the caller cannot cut it short. */
@@ -344,9 +314,8 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
         return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
-    if (!profile->is_past_ceiling && is_above_root_ceiling(profile, name, value))
-        return error_set(error, ERROR_ABOVE_CEILING, "%s is not within %s= in the [Ceiling] of profile %s", value,
-                         streq(name, "Image") ? "Images" : name, profile->name);
+    if (root_check_option(profile, name, value, error) < 0)
+        return -EINVAL;
     if (streq(name, "Secret"))
         return secret_apply_option(profile, value, error);
 

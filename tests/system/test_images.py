@@ -173,7 +173,7 @@ def test_a_task_patches_and_tests_a_repository_that_root_owns(tmp_path, start):
     task = start("--image", "testbed", "--writable-root", "--as-root")
     assert task.sh("stat -c %u .git; sh test.sh || echo fails; git apply; sh test.sh; git diff", stdin=fix).stdout == \
         "0\nfails\n" + fix
-    patch = cordonctl("diff", "--patch", "--path", "/testbed", "--exclude", ".git", task.id).stdout
+    patch = cordonctl("diff", "--patch", "--path", "/testbed", task.id).stdout
     host("git", "apply", stdin=patch, cwd=tmp_path / "testbed")
     assert host("git", "diff", cwd=tmp_path / "testbed").stdout == fix
 

@@ -12,6 +12,7 @@ unit_tests = {
     'fd': [base_dep],
     'filter': [policy_dep],
     'grant': [policy_dep],
+    'image': [policy_dep, tree_dep],
     'inspector': [inspect_dep],
     'journal': [audit_dep],
     'link': [link_dep],
