@@ -7,6 +7,8 @@
 
 #define PAGE_ROWS 60
 #define EXAMPLES_MAX 200
+/* Of the first names in a directory, on its row. */
+#define NAMES_SIZE_MAX 32
 
 /* A run of the sorted files that are one row: one file, or those below the first `length` bytes of their paths. */
 typedef struct Group {
@@ -24,8 +26,28 @@ static const char *path_at(const Folding *folding, size_t index) {
     return member_text(folding->files[index], "path");
 }
 
+/* What a directory holds comes right after it. */
 static int compare_paths(const void *a, const void *b) {
-    return strcmp(member_text(*(const json_t *const *) a, "path"), member_text(*(const json_t *const *) b, "path"));
+    const char *x = member_text(*(const json_t *const *) a, "path"), *y = member_text(*(const json_t *const *) b, "path");
+
+    for (; *x && *x == *y; x++)
+        y++;
+    return (*x == '/' ? 1 : (unsigned char) *x) - (*y == '/' ? 1 : (unsigned char) *y);
+}
+
+/* That a directory was made goes without saying, if something was then put in it. Returns how many are left. */
+static size_t drop_parents(const json_t **files, size_t count) {
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const json_t *operations = json_object_get(files[i], "operations");
+        const char *rest = startswith(member_text(files[i + 1], "path"), member_text(files[i], "path"));
+
+        if (!rest || *rest != '/' || json_array_size(operations) != 1 ||
+            !streq(json_string_value(json_array_get(operations, 0)), "mkdir"))
+            files[kept++] = files[i];
+    }
+    return kept;
 }
 
 /* The part of a group that starts at a file: the directory that it is in, one level down, or itself. */
@@ -110,6 +132,17 @@ static void describe_group(Section *section, Row *row, const Folding *folding, c
     }
 
     buffer_printf(&row->cells[0], "%.*s**", (int) group->length, path_at(folding, group->first));
+    for (size_t i = group->first; i < group->first + group->count;) {
+        Group part = part_at(folding, group, i);
+
+        if (row->cells[0].size > group->length + NAMES_SIZE_MAX) {
+            buffer_append_string(&row->cells[0], " …");
+            break;
+        }
+        buffer_printf(&row->cells[0], "%s%.*s", i == group->first ? "  " : " ", (int) (part.length - group->length),
+                      path_at(folding, i) + group->length);
+        i += part.count;
+    }
     append_count(&row->cells[1], group->count, "path");
     const char *separator = ": ";
     json_object_foreach(operations, key, value) {
@@ -136,7 +169,8 @@ void section_files(Section *section, const json_t *report) {
     for (size_t i = 0; i < count; i++)
         files[i] = json_array_get(list, i);
     qsort(files, count, sizeof(void *), compare_paths);
-    groups[0] = (Group){0, count, 0, count == 1};
+    size_t kept = drop_parents(files, count);
+    groups[0] = (Group){0, kept, 0, kept == 1};
     fold(&folding);
 
     for (const Group *group = groups; group < groups + folding.count; group++) {

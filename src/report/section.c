@@ -56,7 +56,7 @@ static const struct {
     {{"incomplete", "The trail is incomplete", {""}, 0, NULL, TONE_BAD}, section_losses, 8},
     {{"limits", "Limits hit", {">Times", "Limit"}, 1, NULL, TONE_WARN}, section_limits, 2},
     {{"resources", "Resources", {"Resource", ">Used", "Limit"}, 0, NULL}, section_resources, 8},
-    {{"programs", "Programs", {">Times", "Command line", "Outcome"}, 1, "none"}, section_programs, 9},
+    {{"programs", "Programs", {">Runs", "Command line", "Outcome"}, 1, "none"}, section_programs, 9},
     {{"files", "Files changed", {"Path", "Changes", "By"}, 0, "none"}, section_files, 5},
     {{"transfers", "File calls", {">Times", "Call", "Path", ">Size", "Caller"}, 2, NULL}, section_transfers, 2},
     {{"hosts", "Hosts", {"Host", ">Sent", ">Received", "Use", "By"}, 0, "none"}, section_hosts, 3},

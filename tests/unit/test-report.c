@@ -64,6 +64,7 @@ static void a_build_of_thousands_is_a_few_lines_and_the_odd_file_stands_out(void
         TELL(&story, "file|PROCESS=%d|OPERATION=create|COUNT=1|PATH=/workspace/obj/f%d.o", 2 * i + 1, i);
         TELL(&story, "exec-exit|PROCESS=%d|STATUS=%d", 2 * i, i % 1000 == 0);
     }
+    TELL(&story, "file|PROCESS=1|OPERATION=mkdir|PATH=/workspace/obj");
     TELL(&story, "file|PROCESS=1|OPERATION=write|COUNT=3|PATH=/home/task/.bashrc");
     TELL(&story, "connect|PROCESS=2|VERDICT=deny|HOST=no.test|PORT=443|RULE=none matches|MESSAGE=The last word");
     TELL(&story, "command-exit|HANDLE=1|STATUS=2|RESULT=exit|WALL_USEC=3000000");
@@ -77,8 +78,8 @@ static void a_build_of_thousands_is_a_few_lines_and_the_odd_file_stands_out(void
                             "     #1  make -j2                    exit 2 after 3s\n"
                             "  2000×    cc -c f1.c  (and others)  2 failed\n"
                             "  2000×      as\n");
-    assert_contains(screen, "  /home/task/.bashrc  write                    make\n"
-                            "  /workspace/obj/**   2000 paths: 2000 create  as\n");
+    assert_contains(screen, "  /home/task/.bashrc                                      write                    make\n"
+                            "  /workspace/obj/**  f1.o f10.o f100.o f1000.o f1001.o …  2000 paths: 2000 create  as\n");
     assert_contains(buffer_data(&story.page), "The last word");
     assert_in_range(story.page.size, 0, 300 * KIB);
 }
@@ -105,7 +106,7 @@ static void too_much_of_everything_still_fits_and_says_what_is_left_out(void **s
     assert_contains(screen, "  and 295 more\n");
     assert_contains(screen, "after 294 earlier commands; only the audit trail has them all");
     assert_contains(screen, "Hosts: sent 2K, received 0B\n  h77.test:443");
-    assert_contains(screen, "  /**  299 paths: 299 mkdir\n");
+    assert_contains(screen, " d104/ …  299 paths: 299 mkdir\n");
     assert_lacks(buffer_data(&story.page), "clone3");
 }
 
