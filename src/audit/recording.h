@@ -2,7 +2,8 @@
 
 /* A piece of a command's output, as Record=yes keeps it. CORDON_DATA is the bytes in base64. CORDON_TIMING has a word
  * STREAM:USEC:LENGTH for each run of them: 1 for stdout or 2 for stderr, when it came after the command's start, and
- * how long it is. CORDON_OFFSET counts the command's bytes before the piece, so what was cut or lost shows as a jump. */
+ * how long it is. CORDON_OFFSET counts the command's bytes before the piece, so what was cut or lost shows as a jump.
+ */
 
 #include "audit/record.h"
 

@@ -28,7 +28,8 @@ static const char *path_at(const Folding *folding, size_t index) {
 
 /* What a directory holds comes right after it. */
 static int compare_paths(const void *a, const void *b) {
-    const char *x = member_text(*(const json_t *const *) a, "path"), *y = member_text(*(const json_t *const *) b, "path");
+    const char *x = member_text(*(const json_t *const *) a, "path"),
+               *y = member_text(*(const json_t *const *) b, "path");
 
     for (; *x && *x == *y; x++)
         y++;

@@ -38,7 +38,8 @@ static void add_entry(Views *views, const Envelope *envelope, json_t *record) {
     Judgement judgement;
 
     require(judge_entry(&views->judge, envelope, &judgement) == 0);
-    require(!judgement.shown || streq(envelope->uid.text, "0") || json_object_get(views->judge.tasks, envelope->task.text));
+    require(!judgement.shown || streq(envelope->uid.text, "0") ||
+            json_object_get(views->judge.tasks, envelope->task.text));
     json_object_set_new(record, "time_usec", json_quantity(envelope_time(envelope, INT64_MAX)));
     (void) (query_covers(&views->query, record, judgement.owner) && query_selects(&views->query, record));
     summary_add(&views->summary, record);
@@ -62,9 +63,33 @@ static void on_cue(const Cue *cue, void *transcript) {
         transcript_add(transcript, cue->run.stream, cue->data, cue->run.length);
 }
 
+/* One view for each input, which keeps a run short. */
+static void show(const Views *views, size_t choice) {
+    AUTO(transcript_done) Transcript transcript = {0};
+    Canvas *canvas = &transcript.canvas;
+
+    require(!views->summary.failed);
+    if (choice % 8 == 0) {
+        require(html_write(views->summary.report, &views->chronicle, &canvas->text) == 0);
+        require(!strstr(buffer_data(&canvas->text), "<script"));
+    } else if (choice % 8 <= 2) {
+        canvas->width = 20 + choice % 100;
+        require(screen_paint(views->summary.report, canvas) == 0);
+    } else if (choice % 8 == 3)
+        metrics_format(views->counts, VIEWER_ALL, &canvas->text);
+    else {
+        require(playback_run(views->commands, on_cue, &transcript) == 0);
+        transcript_end_line(&transcript);
+    }
+    require_text(&canvas->text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     AUTO(views_done)
-    Views views = {{json_object(), VIEWER_ALL}, query_new(NULL, 0, VIEWER_ALL), summary_new(), .commands = json_object(),
+    Views views = {{json_object(), VIEWER_ALL},
+                   query_new(NULL, 0, VIEWER_ALL),
+                   summary_new(),
+                   .commands = json_object(),
                    .counts = json_object()};
     json_auto_t *record = entry_record_new(&(Envelope){0}, 0);
     Envelope envelope = {0};
@@ -83,18 +108,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         }
     }
 
-    AUTO(transcript_done) Transcript transcript = {0};
-    AUTO(canvas_done) Canvas screen = {.width = 20 + size % 100};
-    AUTO(buffer_done) Buffer page = {0}, metrics = {0};
-    require(!views.summary.failed && screen_paint(views.summary.report, &screen) == 0);
-    require(html_write(views.summary.report, &views.chronicle, &page) == 0 && !strstr(buffer_data(&page), "<script"));
-    require(playback_run(views.commands, on_cue, &transcript) == 0);
-    transcript_end_line(&transcript);
-    metrics_format(views.counts, VIEWER_ALL, &metrics);
-
-    require_text(&screen.text);
-    require_text(&page);
-    require_text(&transcript.canvas.text);
-    require_text(&metrics);
+    show(&views, size);
     return 0;
 }

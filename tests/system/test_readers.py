@@ -85,7 +85,8 @@ def test_a_trail_over_the_bound_comes_in_parts(manager, shared):
 
 
 def readers():
-    return [line.split() for line in host("ps", "-o", "pid=,uid=", "-C", "cordon-reader", check=False).stdout.splitlines()]
+    listing = host("ps", "-o", "pid=,uid=", "-C", "cordon-reader", check=False).stdout
+    return [line.split() for line in listing.splitlines()]
 
 
 def test_an_owner_follows_a_task_through_an_unprivileged_reader_across_a_restart(users):
@@ -141,7 +142,8 @@ def test_metrics_count_what_happened_and_never_fall(create, profile, tmp_path):
     labels = f'owner="root",profile="{name}"'
     first = metrics()
     expected = {f"cordon_tasks_started_total{{{labels}}}": 1, f'cordon_denials_total{{{labels},event="connect"}}': 2,
-                f'cordon_limit_hits_total{{{labels},limit="TimeoutSec"}}': 1, f"cordon_lost_records_total{{{labels}}}": 7,
+                f'cordon_limit_hits_total{{{labels},limit="TimeoutSec"}}': 1,
+                f"cordon_lost_records_total{{{labels}}}": 7,
                 f'cordon_task_start_seconds_bucket{{{labels},le="+Inf"}}': 1}
     assert expected.items() <= first.items() and first['cordon_tasks{state="running"}'] >= 1
     assert first[f"cordon_task_start_seconds_sum{{{labels}}}"] > 0

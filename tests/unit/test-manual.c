@@ -30,8 +30,9 @@ static void add_name(char ***names, const char *start, size_t length) {
 static int scan_source(const char *path, const struct stat *status, int type, struct FTW *walk) {
     AUTO(buffer_done) Buffer text = {0};
 
-    /* A reader's mention of a field does not show that anything writes it. */
-    if (type != FTW_F || !streq(strrchr(path, '.') ?: "", ".c") || startswith(path, "src/trail/"))
+    /* A reader's mention of a field does not show that anything writes it, and the minter's are variables. */
+    if (type != FTW_F || !streq(strrchr(path, '.') ?: "", ".c") || startswith(path, "src/trail/") ||
+        startswith(path, "src/mint/"))
         return 0;
     assert_int_equal(file_read(AT_FDCWD, path, &text, MIB), 0);
     for (const char *at = buffer_data(&text); (at = strstr(at, "\"CORDON_"));) {

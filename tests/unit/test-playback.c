@@ -76,9 +76,10 @@ static void what_is_lost_cut_or_damaged_is_marked(void **state) {
     add(commands, record_at(1, "recording|HANDLE=1|FORMAT=1|OFFSET=10|TIMING=|DATA=|BYTES=15"));
     assert_int_equal(playback_run(commands, on_cue, &heard), 0);
     assert_string_equal(buffer_data(&heard.streams[1]), "ab");
-    assert_string_equal(buffer_data(&heard.streams[0]),
-                        "a piece is damaged, or of a later version of cordon; 8 bytes are missing from the journal here; "
-                        "cut here by RecordSizeMax=; 5 more bytes were not kept; ");
+    assert_string_equal(
+        buffer_data(&heard.streams[0]),
+        "a piece is damaged, or of a later version of cordon; 8 bytes are missing from the journal here; "
+        "cut here by RecordSizeMax=; 5 more bytes were not kept; ");
 }
 
 static void timing_that_does_not_fit_the_data_is_refused(void **state) {

@@ -164,9 +164,9 @@ static void a_long_connection_counts_once(void **state) {
 }
 
 static void look(Dashboard *dashboard, int runtime, int first_cpu, int second_cpu) {
-    json_auto_t *tasks = json_pack("[{s:s,s:{s:i,s:i}},{s:s,s:{s:i,s:i}}]", "id", "first", "usage", "runtime_usec",
-                                   runtime, "cpu_usec", first_cpu, "id", "second", "usage", "runtime_usec", runtime,
-                                   "cpu_usec", second_cpu);
+    json_auto_t *tasks =
+        json_pack("[{s:s,s:{s:i,s:i}},{s:s,s:{s:i,s:i}}]", "id", "first", "usage", "runtime_usec", runtime, "cpu_usec",
+                  first_cpu, "id", "second", "usage", "runtime_usec", runtime, "cpu_usec", second_cpu);
 
     assert_int_equal(dashboard_update(dashboard, tasks), 0);
 }

@@ -46,14 +46,14 @@ static Judgement judge_number(void **state, const char *writer, unsigned number)
 
 static void only_the_named_processes_write_and_only_between_start_and_stop(void **state) {
     static const char *const forgeries[] = {
-        "_UID=1000|_PID=100|" CONNECT,                        /* another user */
-        "_UID=61200|_PID=101|" CONNECT,                       /* a command of the task */
-        "_UID=61300|_PID=201|" CONNECT,                       /* the next holder of the gate's UID */
-        "_UID=61300|_PID=100|" CONNECT,                       /* one's UID and the other's PID */
-        "_PID=100|" CONNECT,                                  /* nobody knows who */
-        KEEPER CONNECT "|_BOOT_ID=two",                       /* the same numbers after a reboot */
-        KEEPER CONNECT "|CORDON_TASK=zzzzzzzzzzzz",           /* for another task */
-        ROOT CONNECT "|_TRANSPORT=stdout",                    /* what a root service printed */
+        "_UID=1000|_PID=100|" CONNECT,              /* another user */
+        "_UID=61200|_PID=101|" CONNECT,             /* a command of the task */
+        "_UID=61300|_PID=201|" CONNECT,             /* the next holder of the gate's UID */
+        "_UID=61300|_PID=100|" CONNECT,             /* one's UID and the other's PID */
+        "_PID=100|" CONNECT,                        /* nobody knows who */
+        KEEPER CONNECT "|_BOOT_ID=two",             /* the same numbers after a reboot */
+        KEEPER CONNECT "|CORDON_TASK=zzzzzzzzzzzz", /* for another task */
+        ROOT CONNECT "|_TRANSPORT=stdout",          /* what a root service printed */
         KEEPER "CORDON_EVENT=stop",
         KEEPER "CORDON_EVENT=start|CORDON_KEEPER_UID=1000",
         GATE "CORDON_EVENT=exec|SYSLOG_IDENTIFIER=cordon-keeper",
