@@ -89,9 +89,8 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 
 	Any local user can write a journal record that looks like cordon's, and
 	*journalctl*(1) shows it. *audit* shows only what root wrote, and what the
-	task's keeper and gate wrote between root's *start* and *stop* records. So once
-	the journal has rotated a *start* record away, only root's records of that task
-	are shown. Where records are missing from the journal it shows a *gap*.
+	task's keeper and gate wrote between root's *start* and *stop* records. Where
+	records are missing from the journal it shows a *gap*.
 
 	Whoever may read the system journal reads it directly, and needs no cordond.
 	With *--directory* _DIR_, *audit*, *report* and *replay* read the journal files

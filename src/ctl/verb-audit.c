@@ -97,8 +97,8 @@ int verb_audit(const Arguments *arguments, Error *error) {
         r = feed_next(feed, &record, error);
         if (r <= 0)
             break;
-        if (first && task && member_is(record, "event", "stop") && json_object_size(options) == arguments->follow)
-            say("warning: the journal no longer has this task's start record, without which only root's records count");
+        if (first && task && !member_is(record, "event", "start") && json_object_size(options) == arguments->follow)
+            say("warning: the journal no longer has the start of this task's trail");
 
         /* A gap may hide just what was asked for. */
         if (!query_selects(feed_query(feed), record))

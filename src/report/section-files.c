@@ -161,7 +161,8 @@ void section_files(Section *section, const json_t *report) {
     AUTO_FREE Group *groups = calloc(limit, sizeof(Group));
     Folding folding = {files, groups, 1, limit};
 
-    if (!member_is(report, "audit", "full") && !member_is(report, "audit", "strict"))
+    if (json_object_get(report, "start_usec") && !member_is(report, "audit", "full") &&
+        !member_is(report, "audit", "strict"))
         section->empty = "not watched at this task's audit level";
     section->failed |= !files || !groups;
     if (section->failed || count == 0)

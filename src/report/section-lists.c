@@ -75,9 +75,11 @@ void section_losses(Section *section, const json_t *report) {
     Row *row;
 
     if (!json_object_get(report, "start_usec"))
-        add_warning(section, "The journal no longer has the start record, without which only root's records count.");
-    if (member_is(report, "result", "unknown"))
+        add_warning(section, "The journal no longer has the task's first records.");
+    if (member_is(report, "state", "ended") && !json_object_get(report, "stop_usec"))
         add_warning(section, "There is no stop record, as after a power cut. The last records may be missing.");
+    else if (member_is(report, "result", "interrupted") || member_is(report, "result", "unknown"))
+        add_warning(section, "Nobody saw the task end. The last records may be missing.");
     for (size_t i = 0; (item = report_item(report, "losses", i)); i++) {
         uint64_t count = member_count(item, "count", 0);
 

@@ -107,6 +107,10 @@ static int record_start(Setup *setup, Error *error) {
     if (r < 0)
         return error_errno(error, r, "cannot write to the journal");
     setup->ledger.start_recorded = START_IN_DOUBT;
+    setup->ledger.keeper_uid = setup->user.uid;
+    setup->ledger.keeper_pid = (uint32_t) getpid();
+    setup->ledger.gate_uid = setup->gate.uid;
+    setup->ledger.gate_pid = (uint32_t) setup->gate.pid;
     r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
     if (r < 0)
         return error_errno(error, r, "cannot write the ledger");

@@ -26,6 +26,7 @@ static const struct {
     ROW("CORDON_SEQUENCE", sequence),
     ROW("CORDON_OWNER_UID", owner_uid),
     ROW("CORDON_KEEPER_UID", keeper_uid),
+    ROW("CORDON_KEEPER_PID", keeper_pid),
     ROW("CORDON_GATE_UID", gate_uid),
     ROW("CORDON_GATE_PID", gate_pid),
     ROW("CORDON_TIME_USEC", seen),

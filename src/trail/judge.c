@@ -83,6 +83,32 @@ static int check_sequence(const Judge *judge, json_t *task, const Envelope *enve
     return json_object_set_new(writer, "last", json_quantity(number)) < 0 ? -ENOMEM : 0;
 }
 
+static int open_task(Judge *judge, const Envelope *bound, const Word *keeper_pid) {
+    json_t *task = json_pack("{s:s,s:s,s:s,s:s,s:s,s:s}", "boot", bound->boot.text, "owner", bound->owner_uid.text,
+                             "keeper_uid", bound->keeper_uid.text, "keeper_pid", keeper_pid->text, "gate_uid",
+                             bound->gate_uid.text, "gate_pid", bound->gate_pid.text);
+
+    return json_object_set_new(judge->tasks, bound->task.text, task) < 0 ? -ENOMEM : 0;
+}
+
+static bool is_roots_bound(const Envelope *envelope) {
+    return streq(envelope->uid.text, "0") && streq(envelope->transport.text, "journal") &&
+           task_id_is_valid(envelope->task.text);
+}
+
+int judge_look_ahead(Judge *judge, json_t *started, const Envelope *envelope) {
+    const char *id = envelope->task.text;
+
+    if (!is_roots_bound(envelope))
+        return 0;
+    if (streq(envelope->event.text, "start"))
+        return json_object_set_new(started, id, json_true()) < 0 ? -ENOMEM : 0;
+    if (!streq(envelope->event.text, "stop") || json_object_del(started, id) == 0 ||
+        json_object_get(judge->tasks, id) || isempty(envelope->keeper_pid.text))
+        return 0;
+    return open_task(judge, envelope, &envelope->keeper_pid);
+}
+
 static int judge_roots(Judge *judge, const json_t *task, const Envelope *envelope, Judgement *judgement) {
     const char *id = envelope->task.text;
 
@@ -96,12 +122,7 @@ static int judge_roots(Judge *judge, const json_t *task, const Envelope *envelop
         judgement->shown = false;
         return 0;
     }
-
-    json_t *started =
-        json_pack("{s:s,s:s,s:s,s:s,s:s,s:s}", "boot", envelope->boot.text, "owner", envelope->owner_uid.text,
-                  "keeper_uid", envelope->keeper_uid.text, "keeper_pid", envelope->pid.text, "gate_uid",
-                  envelope->gate_uid.text, "gate_pid", envelope->gate_pid.text);
-    return json_object_set_new(judge->tasks, id, started) < 0 ? -ENOMEM : 0;
+    return open_task(judge, envelope, &envelope->pid);
 }
 
 int judge_entry(Judge *judge, const Envelope *envelope, Judgement *ret) {

@@ -31,6 +31,9 @@ typedef struct Judgement {
 
 /* Takes entries in the journal's order. */
 int judge_entry(Judge *judge, const Envelope *envelope, Judgement *ret);
+/* Takes the start and stop records that are still to come, in order; `started` is an object, empty at first. A stop
+ * record names the same processes, so it stands in for a start record that the journal has rotated away. */
+int judge_look_ahead(Judge *judge, json_t *started, const Envelope *envelope);
 /* Entries have been left out, so the next of each writer starts its count anew. */
 void judge_resume(Judge *judge);
 /* A task that a power cut ended has no stop record. */

@@ -84,22 +84,34 @@ static int trail_judge(Trail *trail, Envelope *envelope, Judgement *ret) {
     return 0;
 }
 
-/* Learns who may write from the records that will be skipped, and goes to the first that is wanted. */
-static int trail_seek(Trail *trail) {
+/* Learns who may write from the bounds before the first record that is wanted, and from those after it. */
+static int read_bounds(Trail *trail) {
+    json_auto_t *started = json_object();
     sd_journal *journal = trail->journal;
-    uint64_t time, since = trail->query->since;
     Judgement judgement;
     Envelope envelope;
+    uint64_t time;
 
     int r = match_bounds(journal, "CORDON_TASK", trail->id.text);
     if (r >= 0)
         r = sd_journal_seek_head(journal);
-    while (r >= 0 && (r = sd_journal_next(journal)) > 0 && (r = sd_journal_get_realtime_usec(journal, &time)) >= 0 &&
-           time < since)
-        r = trail_judge(trail, &envelope, &judgement);
+    while (r >= 0 && (r = sd_journal_next(journal)) > 0 && (r = sd_journal_get_realtime_usec(journal, &time)) >= 0)
+        if (time < trail->query->since)
+            r = trail_judge(trail, &envelope, &judgement);
+        else if ((r = source_envelope(journal, &envelope)) >= 0)
+            r = judge_look_ahead(&trail->judge, started, &envelope);
+    if (trail->query->since > 0)
+        judge_resume(&trail->judge);
+    return r;
+}
+
+static int trail_seek(Trail *trail) {
+    sd_journal *journal = trail->journal;
+    uint64_t since = trail->query->since;
+
+    int r = read_bounds(trail);
     if (r < 0)
         return r;
-    judge_resume(&trail->judge);
 
     sd_journal_flush_matches(journal);
     r = isempty(trail->id.text) ? 0 : source_match(journal, "CORDON_TASK", trail->id.text);

@@ -57,6 +57,8 @@ typedef struct Ledger {
     uint64_t held;   /* it is frozen by an alarm */
     /* On the host's disk, by snapshots and by what was copied in. */
     uint64_t store_used;
+    /* Who may write records. The stop record repeats it, in case the journal has dropped the start record. */
+    uint32_t keeper_uid, keeper_pid, gate_uid, gate_pid;
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

@@ -59,6 +59,13 @@ void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *
         record.priority = LOG_WARNING;
 
     record_text(&record, "CORDON_RESULT", task_result_name(ledger->result));
+    record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
+    if (ledger->gate_pid > 0) {
+        record_number(&record, "CORDON_KEEPER_UID", ledger->keeper_uid);
+        record_number(&record, "CORDON_KEEPER_PID", ledger->keeper_pid);
+        record_number(&record, "CORDON_GATE_UID", ledger->gate_uid);
+        record_number(&record, "CORDON_GATE_PID", ledger->gate_pid);
+    }
     for (UsageItem item = 0; item < USAGE_COUNT; item++)
         record_keyed_number(&record, usage_keys[item], usage.of[item]);
     journal_write(journal, &record);
@@ -69,5 +76,6 @@ void lifecycle_record_late_stop(Journal *journal, const Message *spec, TaskResul
 
     record.priority = LOG_WARNING;
     record_text(&record, "CORDON_RESULT", task_result_name(result));
+    record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
     journal_write(journal, &record);
 }

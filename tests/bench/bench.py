@@ -165,6 +165,24 @@ def image_start(mebibytes=1024):
             f"{image / plain:.2f}x (medians of {len(rounds)})")
 
 
+@comparison
+def trail(files=10000):
+    def seconds(*argv):
+        began = time.monotonic()
+        subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
+        return time.monotonic() - began
+
+    seconds("cordonctl", "metrics")
+    empty = seconds("cordonctl", "metrics")
+    with started() as task:
+        task.sh(f"for n in $(seq {files}); do : >f$n; done")
+    count = len(cordonctl("audit", task.id).stdout.splitlines())
+    plain = seconds("journalctl", "-o", "json", f"CORDON_TASK={task.id}")
+    audit, report = seconds("cordonctl", "audit", "--json", task.id), seconds("cordonctl", "report", task.id)
+    return (f"{count} records: audit --json {audit / plain:.2f}x and report {report / plain:.2f}x of journalctl -o json"
+            f" ({plain:.1f} s); metrics {seconds('cordonctl', 'metrics'):.2f} s, and {empty:.2f} s before them")
+
+
 def main():
     # NAME=NUMBER gives the comparison a size.
     names = {name: [*map(int, size)] for name, *size in (word.split("=") for word in sys.argv[1:] or COMPARISONS)}

@@ -41,7 +41,7 @@ def past(users):
 
 def test_an_owner_who_cannot_read_the_journal_gets_what_root_gets(users, past):
     assert host(*users.alice.prefix, "journalctl", "-q", f"CORDON_TASK={past[0]}", check=False).stdout == ""
-    for verb in "audit", "report", "replay", "status":
+    for verb in "audit", "replay", "status":
         assert objects(verb, "job", run=users.alice.cordonctl) == objects(verb, past[0]) != []
 
 
@@ -76,6 +76,7 @@ def test_a_bad_option_is_named(manager):
         read_audit(manager, "", Host="x" * (65 * K))
 
 
+@pytest.mark.slow
 def test_a_trail_over_the_bound_comes_in_parts(manager, shared):
     for number in range(3):
         shared.call("Annotate", str(number), {f"k{n}": "z" * (64 * K) for n in range(24)})

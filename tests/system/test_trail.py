@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from bus import K, M
+from bus import K
 from harness import cordonctl, host, records, wait_until
 from services import running
 from trails import journal_files, objects, on_terminal, write_record
 
 PROFILE = """[Task]
 Record=yes
-RecordCommandSizeMax=3M
+RecordCommandSizeMax=128K
 [Network]
 Allow=api.test ok.test
 Ask=POST https://api.test/merges/**
@@ -41,7 +41,7 @@ def incident(manager, value):
         task.call("Wait", held, WaitSec=60)
         task.exec("sleep", "100", TimeoutSec=0.3)
         task.exec("sh", "-c", r"cat; printf '\033[2J\377\0a\r\n'; sleep 1; printf late >&2", Stdin=LOOKALIKE)
-        task.exec("seq", "500000")
+        task.exec("seq", "30000")
 
         start = task.record("start")
         users = [start["CORDON_KEEPER_UID"], start["CORDON_GATE_UID"], 65534]
@@ -174,10 +174,18 @@ def test_replay_is_safe_for_a_terminal_by_default(incident):
 
 
 def test_a_recording_is_cut_at_its_bound_and_says_so(incident):
-    whole = "".join(f"{n}\n" for n in range(1, 500001))
+    whole = "".join(f"{n}\n" for n in range(1, 30001))
     raw = cordonctl("replay", incident.id, "--command", "5", "--raw")
-    assert raw.stdout == whole[:3 * M]
-    assert "RecordCommandSizeMax=" in raw.stderr and f" {len(whole) - 3 * M} more bytes" in raw.stderr
+    assert raw.stdout == whole[:128 * K]
+    assert "RecordCommandSizeMax=" in raw.stderr and f" {len(whole) - 128 * K} more bytes" in raw.stderr
+
+
+@pytest.mark.slow
+def test_a_burst_that_outruns_journald_is_recorded_whole_also_if_the_task_stops_at_once(create, profile):
+    task = create(profile("[Task]\nRecord=yes\n"))
+    digest = task.exec("sh", "-c", "head -c 7M /dev/urandom >f; sha256sum <f; cat f >&2").stdout
+    task.call("Stop")
+    assert hashlib.sha256(cordonctl("replay", task.id, "--raw", text=False).stderr).hexdigest() == digest.split()[0]
 
 
 def test_a_tasks_recordings_share_one_bound_that_no_option_changes(create, profile):
@@ -198,31 +206,30 @@ def test_a_live_task_has_a_report_and_without_record_no_replay(shared):
     assert result.returncode == 125 and "Record=yes" in result.stderr
 
 
-def test_a_copy_of_the_journal_is_read_and_a_missing_file_shows_as_a_gap(shared, tmp_path):
-    files = []
+def test_a_copy_of_the_journal_is_read_and_a_missing_file_shows_as_a_gap(create, tmp_path):
+    host("journalctl", "--rotate")
+    task, files = create(), []
     for count in 1, 3, 1:
         for _ in range(count):
-            shared.call("Annotate", "A note.", {})
+            task.call("Annotate", "A note.", {})
+        if len(files) == 2:
+            task.call("Stop")
         host("journalctl", "--sync")
-        files.append(next(path for path in journal_files() if path.name == "system.journal").stat().st_ino)
+        files.append(shutil.copy(next(path for path in journal_files() if path.name == "system.journal"),
+                                 tmp_path / f"{len(files)}.journal"))
         host("journalctl", "--rotate")
+    there = task.id, "--directory", tmp_path
 
-    def copy(left_out):
-        directory = tmp_path / str(left_out)
-        directory.mkdir()
-        for path in journal_files():
-            if path.stat().st_ino in files and path.stat().st_ino != left_out:
-                shutil.copy(path, directory)
-        return "--directory", directory
+    def events():
+        return [record.get("count") or record["event"] for record in objects("audit", *there)]
 
-    def events(*options):
-        return [(r["event"], r.get("count")) for r in objects("audit", shared.id, "--event", "note,gap", *options)]
-
-    assert events(*copy(None)) == [("note", None)] * 5
-    damaged = copy(files[1])
-    assert events(*damaged) == [("note", None), ("gap", "3"), ("note", None)]
-    assert "3 records of the task's keeper" in cordonctl("audit", shared.id, "--denied", *damaged).stderr
-    assert "3 records of the keeper missing" in cordonctl("report", shared.id, *damaged).stdout
+    assert events() == ["start", *["note"] * 5, "stop"]
+    files[1].unlink()
+    assert events() == ["start", "note", "3", "note", "stop"]
+    assert "3 records of the task's keeper" in cordonctl("audit", *there, "--denied").stderr
+    files[0].unlink()
+    assert events() == ["4", "note", "stop"]
+    assert "first records.\n  4 records of the keeper missing" in cordonctl("report", *there).stdout
 
 
 def test_the_alert_recipe_runs_a_program_for_blocked_egress(shared):

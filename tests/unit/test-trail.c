@@ -80,6 +80,29 @@ static void a_gate_without_a_known_pid_goes_by_its_unit_until_it_dies(void **sta
     assert_false(judge(state, GATE CONNECT).shown);
 }
 
+static void look_ahead(void **state, json_t *started, const char *fields) {
+    char all[512];
+
+    snprintf(all, sizeof(all), "%s|_BOOT_ID=one|_TRANSPORT=journal|CORDON_TASK=" TASK_ID, fields);
+    Envelope envelope = envelope_of(all);
+    assert_int_equal(judge_look_ahead(*state, started, &envelope), 0);
+}
+
+static void roots_stop_record_stands_in_for_a_start_record_that_is_gone(void **state) {
+#define STOP "CORDON_EVENT=stop|CORDON_KEEPER_UID=61200|CORDON_KEEPER_PID=100"
+    json_auto_t *started = json_object();
+
+    look_ahead(state, started, KEEPER STOP);
+    look_ahead(state, started, START);
+    look_ahead(state, started, "_UID=0|_PID=300|" STOP);
+    assert_false(judge(state, KEEPER CONNECT).shown);
+
+    look_ahead(state, started, "_UID=0|_PID=300|" STOP);
+    assert_int_equal(judge_number(state, KEEPER, 8).missing, 7);
+    assert_false(judge(state, "_UID=61200|_PID=300|" CONNECT).shown);
+    assert_false(judge(state, GATE CONNECT).shown);
+}
+
 static void a_viewer_sees_their_own_tasks_whatever_a_keeper_claims(void **state) {
     Judge *alice = *state;
     Judgement judgement;
@@ -267,6 +290,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         test_with_judge(only_the_named_processes_write_and_only_between_start_and_stop),
         test_with_judge(a_gate_without_a_known_pid_goes_by_its_unit_until_it_dies),
+        test_with_judge(roots_stop_record_stands_in_for_a_start_record_that_is_gone),
         test_with_judge(a_viewer_sees_their_own_tasks_whatever_a_keeper_claims),
         test_with_judge(each_writer_has_its_own_numbers_and_a_repeat_is_dropped),
         test_with_judge(records_that_were_skipped_on_purpose_are_no_gap),
