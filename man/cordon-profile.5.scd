@@ -78,6 +78,11 @@ empties a list.
 *IOReadIOPSMax=*_count_, *IOWriteIOPSMax=*_count_
 	Operations a second on it: 100000 by default. May be infinity.
 
+*SnapshotSizeMax=*_size_
+	What the task's snapshots, and the copies that are kept for *cordonctl diff*, may
+	take on the host's disk, beside its own: 16G by default. Only what is used counts
+	against the quota. With 0 there are no snapshots and no forks.
+
 *RuntimeMaxSec=*_time_
 	The task's life by the wall clock: 1h by default. May be infinity.
 

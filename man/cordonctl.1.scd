@@ -34,11 +34,12 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 
 # VERBS
 
-*run* [_TASK OPTIONS_] [_COMMAND OPTIONS_] [*--copy-out* _PATH_:_DEST_] -- _COMMAND_...
+*run* [_TASK OPTIONS_] [_COMMAND OPTIONS_] [*--copy-out* _PATH_:_DEST_] [*--diff* _FILE_ [*--path* _PATH_]] -- _COMMAND_...
 	Creates a task, runs the command, and destroys the task. The task is also
 	destroyed if cordonctl dies. *--copy-out* can be repeated, works as *cp* does,
 	with the task frozen, and also after the command has failed or run into a limit. Options and
-	destinations are checked before anything is created.
+	destinations are checked before anything is created. *--diff* writes the patch of
+	*diff* to _FILE_, on the same terms.
 
 *start* [_TASK OPTIONS_] [*--json*]
 	Creates a task and prints its ID, or with *--json* its status. The task lives
@@ -48,9 +49,32 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Runs a command in a task. The time limit kills the command and all that it
 	started, and leaves the task usable.
 
-*cp* [*--exclude* _GLOB_] _SOURCE_ _TASK_:_PATH_++
+*cp* [*--exclude* _GLOB_] [*--no-baseline*] _SOURCE_ _TASK_:_PATH_++
 *cp* [*--exclude* _GLOB_] _TASK_:_PATH_ _DEST_
-	Copies a file or a tree. See *COPYING*.
+	Copies a file or a tree. See *COPYING*. With *--no-baseline*, *diff* shows what
+	was copied in as a change, and no room is taken to keep it.
+
+*diff* _TASK_ [*--path* _PATH_] [*--snapshot* _NAME_] [*--timeout* _TIME_] [*--patch*|*--list*|*--json*]
+	Shows what has changed in /workspace, or under _PATH_, since it was copied in or
+	the task started, or since a snapshot: as a patch for *git apply*, or as a list.
+	Nothing in the task can hide a change from it. What a patch cannot carry, such as
+	a change under .git, is named on stderr and in a line that starts with "#". On a
+	terminal, control characters are escaped. It exits with 0 whether or not there
+	are changes.
+
+*snapshot* [*--remove*] _TASK_ _NAME_ [*--json*]++
+*snapshots* _TASK_ [*--json*]
+	Save all of a task's files but its volumes, with its commands frozen; remove a
+	snapshot; or list them. They are encrypted, count against the quota, and are gone
+	with the task.
+
+*rollback* _TASK_ _NAME_
+	Kills the task's processes and puts its files back as the snapshot has them. If it
+	fails, it can be repeated.
+
+*fork* _TASK_ [*--snapshot* _NAME_] [*--name* _NAME_] [*--label* _KEY_=_VALUE_] [*--wait-for-capacity*] [*--json*]
+	Starts a new task with the same profile, options, limits and files, and prints its
+	ID. It has its own user, keys and placeholders, and no writable volumes.
 
 *stop*, *freeze*, *thaw* _TASK_...|_FILTER_
 	Destroy tasks, suspend all their commands, or resume them. *stop* returns
@@ -305,12 +329,20 @@ can be 1T long.
 Sizes are bytes, and keys that end in \_usec are microseconds. A limit of null
 means none.
 
-*status*, *list*, *start*
+*status*, *list*, *start*, *fork*
 	*id*, *name*, *state*, *result*, *owner*, *owner_uid*, *agent*, *profile*,
 	*unit*, *isolation*, *image*, *labels*, *start_usec*; each key of the Limits
 	property, such as *memory_max*; and the Usage property as *usage*. A task that
 	is gone also has *stop_usec*, or the result "unknown" if its end was never
 	recorded.
+
+*diff*
+	*id* (the path, with U+FFFD for bytes that are not UTF-8), *quoted* (the exact
+	path, with octal escapes), *change*, *type*, *old_type*, *mode*, *old_mode*, *size*,
+	and *omitted*: null, or why a patch lacks it.
+
+*snapshot*, *snapshots*
+	*id* (the name), *size* and *created_usec*.
 
 *quota*
 	*id* (the owner, or "(host)"), *owner_uid*, and *limits* and *usage* as ListQuotas
@@ -390,7 +422,7 @@ means none.
 
 When a limit ends a command, stderr names the limit and its value. It also lists
 the connections that were blocked while the command ran. A failed
-*--copy-out* gives 125, unless the command failed too: its status then stands.
+*--copy-out* or *--diff* gives 125, unless the command failed too: its status then stands.
 
 # SEE ALSO
 

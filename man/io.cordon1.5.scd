@@ -432,13 +432,51 @@ Paths are resolved inside the task, as its user; a relative one is under
 
 *Import*(s _path_, a{sv} _options_) → t _handle_
 	Unpacks the tar archive that arrives on the handle's stdin into the directory
-	_path_, which is made if need be. *Wait* tells whether it worked.
+	_path_, which is made if need be. *Wait* tells whether it worked. The archive
+	becomes a part of what *Diff* compares with, unless *Baseline* is false.
 
 *Export*(s _path_, a{sv} _options_) → t _handle_
 	Writes a tar archive to the handle's stdout, with _path_ under its last
 	component ("." if it ends in "/."). *Exclude* is a list of globs. The task
 	chose these bytes: unpack them as hostile. It fails once they are more than twice
 	*ScratchSize=* and 256M.
+
+## Snapshots
+
+While one of these works on the files, commands are frozen, and further commands,
+file calls and snapshot calls wait. It waits 20s for the file calls before it, and
+then gives *Busy*. For much data, give busctl a *--timeout*.
+
+*Snapshot*(s _name_, a{sv} _options_) → a{sv} _snapshot_++
+*ListSnapshots*() → aa{sv} _snapshots_++
+*RemoveSnapshot*(s _name_)
+	A snapshot holds all of the task's files but its volumes, until the task ends. It
+	is described by *name*, *size* and *created_usec*. A task can have 256, within
+	*SnapshotSizeMax=* and the quota.
+
+*Rollback*(s _name_, a{sv} _options_)
+	Kills every process, and puts the files back. After a failure it can be repeated.
+
+*Fork*(a{sv} _options_) → (s _id_, o _task_)
+	As *CreateTask*, for the caller, with this task's profile, options, limits, agent
+	and labels, and then the task options that are given. It returns when the new task
+	has this one's files, or with *Snapshot* those of a snapshot. Writable volumes are
+	left out.
+
+*Diff*(a{sv} _options_) → t _handle_++
+*ReadDiff*(a{sv} _options_) → (s _data_, a{sv} _details_)
+	Give a patch for *git apply* of what has changed under *Path*, by default
+	/workspace, since it was imported or the task started, or since *Snapshot*. *Diff*
+	writes it to the handle's stdout, and *Wait* tells whether that is all of it.
+	*ReadDiff* returns up to 4M, with *Encoding*, *truncated* and *replaced* as for
+	*ReadFile*. The task is frozen until it has been read, or for *TimeoutSec*, by
+	default 5min. Lines that start with "#" name what the patch lacks.
+
+	With *List* there is a line for each change in place of the patch, with six fields
+	between spaces: added, deleted, modified, mode, type or unknown; the old and the new
+	st_mode in octal, or 0; the size; "-" or why a patch lacks it; and the path. A path
+	with a space, a quote, a backslash or a byte that is not printable ASCII is in
+	quotes, with octal escapes.
 
 ## The task itself
 
@@ -493,11 +531,11 @@ Paths are resolved inside the task, as its user; a relative one is under
 	io_read_bandwidth_max, io_write_bandwidth_max, io_read_iops_max,
 	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max,
 	collect_usec, connections_max, open_connections_max, bytes_sent_max,
-	bytes_received_max, hold_usec and approval_timeout_usec. 2^64-1 means none.
+	bytes_received_max, snapshot_size_max, hold_usec and approval_timeout_usec. 2^64-1 means none.
 
 *Usage* (a{st})
 	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,
-	scratch_used, io_read_bytes, io_write_bytes and commands.
+	scratch_used, snapshot_used, io_read_bytes, io_write_bytes and commands.
 
 # ERRORS
 
@@ -514,7 +552,7 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 |  *AboveCeiling*
 :  an option asks for more than the profile grants
 |  *NameInUse*
-:  a live task has that name
+:  a live task, or a snapshot of this task, has that name
 |  *StartFailed*
 :  a protection could not be applied, so nothing ran
 |  *QuotaExceeded*, *HostDiskFull*
@@ -535,6 +573,8 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  it is not stored; a task runs from it; its source is damaged or not an image
 |  *NoSuchVolume*, *VolumeInUse*
 :  the caller has none of that name; a task writes to it, or reads what is to be written
+|  *NoSuchSnapshot*
+:  the task has none of that name
 |  *LimitExceeded*
 :  a limit of the task, or a size or count below that one call went past
 |  *Busy*

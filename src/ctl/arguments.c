@@ -201,6 +201,20 @@ static const Option options[] = {
     {OPTIONS_JOURNAL, "directory", "DIR", store_text, "read the journal files there", STORE(directory), check_path},
     {OPTIONS_TOP, "interval", "TIME", store_text, "between updates, by default 2s", STORE(interval)},
 
+    {OPTIONS_RUN, "diff", "FILE", store_text, "write what the command changed as a patch", STORE(diff_file), check_path},
+    {OPTIONS_RUN, "path", "PATH", store_text, "where --diff looks, by default /workspace", STORE(diff_path), check_text},
+    {OPTIONS_COPY, "no-baseline", NULL, store_flag, "let diff show what is copied in as a change", STORE(no_baseline)},
+    {OPTIONS_DIFF, "path", "PATH", send_text, "where to look, by default /workspace", "Path", .check = check_path},
+    {OPTIONS_DIFF, "snapshot", "NAME", send_text, "since this snapshot", "Snapshot", .check = check_name},
+    {OPTIONS_DIFF, "list", NULL, store_flag, "print one line for each change", STORE(list)},
+    {OPTIONS_DIFF, "patch", NULL, store_flag, "print a patch for git apply, which is the default", STORE(patch)},
+    {OPTIONS_DIFF, "timeout", "TIME", send_text, "the time limit, by default 5min", "TimeoutSec", .check = check_time},
+    {OPTIONS_SNAPSHOT, "remove", NULL, store_flag, "remove the snapshot, and free its room", STORE(remove)},
+    {OPTIONS_FORK, "snapshot", "NAME", send_text, "start from this snapshot", "Snapshot", .check = check_name},
+    {OPTIONS_FORK, "name", "NAME", send_text, "a name for the new task", "Name", .check = check_name},
+    {OPTIONS_FORK, "label", "KEY=VALUE", send_list, "a label beside the parent's", "Labels", .check = label_check},
+    {OPTIONS_FORK, "wait-for-capacity", NULL, send_flag, "wait if a quota has no room", "WaitForCapacity"},
+
     {OPTIONS_EXPOSE, "host-port", "PORT", send_text, "the port on the host, by default any free one", "HostPort"},
     {OPTIONS_EXPOSE, "all-users", NULL, send_flag, "let every user of the host connect", "AllUsers"},
 

@@ -31,6 +31,9 @@ typedef enum OptionGroup {
     OPTIONS_SECRET = 1 << 20,
     OPTIONS_IMAGE_MAKE = 1 << 21,
     OPTIONS_IMAGE_PRUNE = 1 << 22,
+    OPTIONS_SNAPSHOT = 1 << 23,
+    OPTIONS_FORK = 1 << 24,
+    OPTIONS_DIFF = 1 << 25,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */
@@ -43,6 +46,9 @@ typedef struct Arguments {
     char **copy_in, **copy_out, **excludes;
     const char *result_file;
     bool terminal;
+
+    const char *diff_file, *diff_path;
+    bool list, patch, remove, no_baseline;
 
     const char *agent, *owner;
     char **labels;

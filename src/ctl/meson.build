@@ -1,14 +1,14 @@
-ctl_dependencies = [audit_dep, policy_dep, report_dep, tree_dep, libsystemd, dependency('jansson', version: '>=2.14'),
+ctl_dependencies = [audit_dep, change_dep, policy_dep, report_dep, tree_dep, libsystemd, dependency('jansson', version: '>=2.14'),
                     dependency('libcap'), dependency('threads')]
 
 # Apart from the verbs, for the tests.
 ctl_dep = declare_dependency(
-    link_with: static_library('ctl', 'arguments.c', 'client.c', 'command.c', 'extract.c', 'output.c', 'pump.c',
+    link_with: static_library('ctl', 'arguments.c', 'changes.c', 'client.c', 'command.c', 'extract.c', 'output.c', 'pump.c',
                               'result.c', 'terminal.c', 'timestamp.c', 'feed.c', 'transfer.c',
                               embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 
 executable('cordonctl', 'main.c', 'verb-approvals.c', 'verb-audit.c', 'verb-block.c', 'verb-cp.c', 'verb-doctor.c',
            'verb-image.c', 'verb-network.c',
-           'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c',
+           'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c', 'verb-diff.c', 'verb-snapshot.c',
            'verb-status.c', 'verb-tasks.c', 'verb-top.c', 'verb-volume.c', dependencies: ctl_dep, install: true)

@@ -21,13 +21,13 @@ static int open_existing(int parent, const char *name) {
     return openat(parent, name, WRITE_FLAGS | O_TRUNC);
 }
 
-int result_file_open(const char *path, ResultFile *ret, Error *error) {
+int result_file_open(const char *option, const char *path, ResultFile *ret, Error *error) {
     if (!path)
         return 0;
 
     AUTO_CLOSE int parent = open_parent(path);
     if (parent < 0)
-        return error_errno(error, parent, "--result-file: cannot write %s", path);
+        return error_errno(error, parent, "%s: cannot write %s", option, path);
 
     /* A new file is only tried, so that --copy-in does not find it. */
     AUTO_CLOSE int fd = openat(parent, basename(path), WRITE_FLAGS | O_CREAT | O_EXCL, 0666);
@@ -35,7 +35,7 @@ int result_file_open(const char *path, ResultFile *ret, Error *error) {
         fd = fd_close(fd);
         unlinkat(parent, basename(path), 0);
     } else if (errno != EEXIST || (fd = open_existing(parent, basename(path))) < 0)
-        return error_errno(error, errno, "--result-file: cannot write %s", path);
+        return error_errno(error, errno, "%s: cannot write %s", option, path);
 
     *ret = (ResultFile){path, TAKE_FD(parent), TAKE_FD(fd)};
     return 0;
@@ -48,7 +48,7 @@ void result_file_done(ResultFile *file) {
     }
 }
 
-static int result_file_reclaim(ResultFile *file) {
+int result_file_reclaim(ResultFile *file) {
     const char *name = basename(file->path);
     struct stat opened, named;
 
@@ -90,7 +90,7 @@ void result_file_refuse(const char *path, const Error *failure) {
     AUTO(result_file_done) ResultFile file = {0};
     Error error;
 
-    if (result_file_open(path, &file, &error) < 0 ||
+    if (result_file_open("--result-file", path, &file, &error) < 0 ||
         result_file_write(&file, NULL, EXIT_CORDON, NULL, failure, &error) < 0)
         say("%s", error.message);
 }

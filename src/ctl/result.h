@@ -1,7 +1,7 @@
 #pragma once
 
-/* The file of --result-file. It is settled before the task runs, so that a stale one cannot be mistaken for the result,
- * and one that came out of the task cannot take its place. */
+/* The file of --result-file or --diff. It is settled before the task runs, so that a stale one cannot be mistaken for
+ * the result, and one that came out of the task cannot take its place. */
 
 #include <jansson.h>
 
@@ -12,8 +12,10 @@ typedef struct ResultFile {
     int parent, fd;
 } ResultFile;
 
-int result_file_open(const char *path, ResultFile *ret, Error *error);
+int result_file_open(const char *option, const char *path, ResultFile *ret, Error *error);
 void result_file_done(ResultFile *file);
+/* Makes `fd` the file that the path names. */
+int result_file_reclaim(ResultFile *file);
 
 /* `status` is cordonctl's own, and `failure` is set if cordon refused or failed. All but the status may be NULL. */
 int result_file_write(ResultFile *file, const char *id, int status, json_t *details, const Error *failure,

@@ -71,9 +71,9 @@ static int job_wait(const Task *task, const Job *job, Error *error) {
 }
 
 static int import(const Task *task, const char *source, const char *name, const char *directory, char *const *excludes,
-                  Error *error) {
+                  bool baseline, Error *error) {
     AUTO(job_done) Job job = JOB_NONE;
-    json_auto_t *options = json_object();
+    json_auto_t *options = baseline ? json_object() : json_pack("{sb}", "Baseline", false);
     Error host;
 
     int r = job_start(task, &(Call){.member = "Import", .text = directory, .options = options}, &job, error);
@@ -96,10 +96,12 @@ int transfer_workspace(const Task *task, const char *directory, char *const *exc
     AUTO(buffer_done) Buffer source = {0};
 
     buffer_printf(&source, "%s%s", directory, ends_in_slash(directory) ? "." : "/.");
-    return source.failed ? error_oom(error) : import(task, buffer_data(&source), ".", "/workspace", excludes, error);
+    return source.failed ? error_oom(error)
+                         : import(task, buffer_data(&source), ".", "/workspace", excludes, true, error);
 }
 
-int transfer_in(const Task *task, const char *source, const char *path, char *const *excludes, Error *error) {
+int transfer_in(const Task *task, const char *source, const char *path, char *const *excludes, bool baseline,
+                Error *error) {
     json_auto_t *options = json_pack("{sb}", "Follow", true), *reply = NULL;
     struct stat status;
 
@@ -112,10 +114,11 @@ int transfer_in(const Task *task, const char *source, const char *path, char *co
     bool into = r < 0 ? streq(tree_name(path).text, ".") || (ends_in_slash(path) && !S_ISDIR(status.st_mode))
                       : streq(member_text(json_array_get(reply, 0), "type"), "directory");
     if (into)
-        return import(task, source, tree_name(source).text, path, excludes, error);
+        return import(task, source, tree_name(source).text, path, excludes, baseline, error);
 
     AUTO_FREE char *copy = strdup(path);
-    return copy ? import(task, source, tree_name(path).text, dirname(copy), excludes, error) : error_oom(error);
+    return copy ? import(task, source, tree_name(path).text, dirname(copy), excludes, baseline, error)
+                : error_oom(error);
 }
 
 static int export(const Task *task, const char *path, int directory, char *const *excludes, const char *name,

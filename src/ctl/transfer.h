@@ -22,6 +22,7 @@ int open_parent(const char *path);
 
 /* Copies what a directory of the host holds to /workspace. */
 int transfer_workspace(const Task *task, const char *directory, char *const *excludes, Error *error);
-int transfer_in(const Task *task, const char *source, const char *path, char *const *excludes, Error *error);
+int transfer_in(const Task *task, const char *source, const char *path, char *const *excludes, bool baseline,
+                Error *error);
 int transfer_out(const Task *task, const char *path, const Destination *destination, char *const *excludes,
                  Error *error);

@@ -40,5 +40,5 @@ int verb_cp(const Arguments *arguments, Error *error) {
 
     signal(SIGPIPE, SIG_IGN);
     return outward ? transfer_out(&task, path, &destination, arguments->excludes, error)
-                   : transfer_in(&task, source, path, arguments->excludes, error);
+                   : transfer_in(&task, source, path, arguments->excludes, !arguments->no_baseline, error);
 }

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/strv.h"
+#include "ctl/changes.h"
 #include "ctl/command.h"
 #include "ctl/output.h"
 #include "ctl/result.h"
@@ -25,7 +26,7 @@ typedef struct Run {
     bool owns_task;
     CopyOut *copies;
     size_t copy_count;
-    ResultFile result_file;
+    ResultFile result_file, diff_file;
     json_t *details;
     bool failed;
     Error failure; /* the first */
@@ -38,6 +39,7 @@ static void run_done(Run *run) {
     }
     free(run->copies);
     result_file_done(&run->result_file);
+    result_file_done(&run->diff_file);
     json_decref(run->details);
     sd_bus_flush_close_unref(run->bus);
 }
@@ -62,6 +64,11 @@ static int check_copy_in(const Arguments *arguments, Error *error) {
 }
 
 static int run_open_destinations(Run *run, Error *error) {
+    if (run->arguments->diff_path && !run->arguments->diff_file)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "--path applies to --diff, which was not given");
+    if (result_file_open("--diff", run->arguments->diff_file, &run->diff_file, error) < 0)
+        return -EINVAL;
+
     run->copies = calloc(strv_length(run->arguments->copy_out) + 1, sizeof(CopyOut));
     if (!run->copies)
         return error_oom(error);
@@ -128,13 +135,17 @@ static void run_collect(Run *run) {
 
     /* What the command left running must neither change the files nor get at the copy. An ended task has nothing left.
      */
-    if (run->copy_count > 0)
+    if (run->copy_count > 0 || run->diff_file.path)
         (void) task_call(&run->task, &(Call){.member = "Freeze", .repeatable = true}, NULL, &error);
     for (const CopyOut *copy = run->copies; copy < run->copies + run->copy_count; copy++)
         if (transfer_out(&run->task, copy->path, &copy->destination, NULL, &error) < 0) {
             error_prefix(&error, "--copy-out %s", copy->path);
             run_fail(run, &error);
         }
+    if (run->diff_file.path && changes_save(&run->task, run->arguments->diff_path, &run->diff_file, &error) < 0) {
+        error_prefix(&error, "--diff");
+        run_fail(run, &error);
+    }
 
     /* A task that was stopped from outside has no usage to give, and its details say so. */
     if (run->result_file.path && task_describe(&run->task, &description, &error) >= 0)
@@ -177,7 +188,7 @@ static int run_begin(Run *run, char *const *argv, Error *error) {
     run->details = json_object();
     if (!run->details)
         return error_oom(error);
-    return result_file_open(run->arguments->result_file, &run->result_file, error)
+    return result_file_open("--result-file", run->arguments->result_file, &run->result_file, error)
                ?: argument_check_command(argv, error);
 }
 

@@ -22,3 +22,4 @@ VerbHandler verb_report, verb_replay, verb_top, verb_metrics;
 /* What `list --json` prints, as an array. */
 int tasks_describe(sd_bus *bus, const Arguments *arguments, json_t **ret, Error *error);
 VerbHandler verb_image_import, verb_image_commit, verb_image_list, verb_image_remove, verb_image_prune;
+VerbHandler verb_diff, verb_snapshot, verb_snapshots, verb_rollback, verb_fork;

@@ -35,14 +35,22 @@
     X("Stat", ROLE_RUN, STAT, "sa{sv}", "path\0options\0", "a{sv}", "entry\0", OPTIONS_STAT, (FIELD_PATH), \
       (FIELD_ENTRY)) \
     X("Remove", ROLE_RUN, REMOVE, "sa{sv}", "path\0options\0", "", "", OPTIONS_REMOVE, (FIELD_PATH), (0)) \
-    X("Import", ROLE_RUN, IMPORT, "sa{sv}", "path\0options\0", "t", "handle\0", 0, (FIELD_PATH), (FIELD_HANDLE)) \
+    X("Import", ROLE_RUN, IMPORT, "sa{sv}", "path\0options\0", "t", "handle\0", OPTIONS_IMPORT, (FIELD_PATH), \
+      (FIELD_HANDLE)) \
     X("Export", ROLE_RUN, EXPORT, "sa{sv}", "path\0options\0", "t", "handle\0", OPTIONS_EXPORT, (FIELD_PATH), \
       (FIELD_HANDLE)) \
     X("Expose", ROLE_RUN, EXPOSE, "qa{sv}", "port\0options\0", "s", "address\0", OPTIONS_EXPOSE, (FIELD_PORT), \
       (FIELD_ADDRESS)) \
     X("Annotate", ROLE_RUN, ANNOTATE, "sa{ss}", "text\0fields\0", "", "", 0, (FIELD_MESSAGE, FIELD_NOTE), (0)) \
     X("Freeze", ROLE_RUN, FREEZE, "", "", "", "", 0, (0), (0)) \
-    X("Thaw", ROLE_RUN, THAW, "", "", "", "", 0, (0), (0))
+    X("Thaw", ROLE_RUN, THAW, "", "", "", "", 0, (0), (0)) \
+    X("Snapshot", ROLE_RUN, SNAPSHOT, "sa{sv}", "name\0options\0", "a{sv}", "snapshot\0", 0, (FIELD_SNAPSHOT), (0)) \
+    X("Rollback", ROLE_RUN, ROLLBACK, "sa{sv}", "name\0options\0", "", "", 0, (FIELD_SNAPSHOT), (0)) \
+    X("ListSnapshots", ROLE_READ, LIST_SNAPSHOTS, "", "", "aa{sv}", "snapshots\0", 0, (0), (0)) \
+    X("RemoveSnapshot", ROLE_RUN, REMOVE_SNAPSHOT, "s", "name\0", "", "", 0, (FIELD_SNAPSHOT), (0)) \
+    X("Diff", ROLE_RUN, DIFF, "a{sv}", "options\0", "t", "handle\0", OPTIONS_DIFF, (0), (FIELD_HANDLE)) \
+    X("ReadDiff", ROLE_RUN, READ_DIFF, "a{sv}", "options\0", "sa{sv}", "data\0details\0", \
+      OPTIONS_DIFF | OPTIONS_OUTPUT, (0), (FIELD_STDOUT))
 
 typedef struct Method {
     const char *member;

@@ -41,6 +41,8 @@ typedef enum OptionGroup {
     OPTIONS_REMOVE = 1 << 10,
     OPTIONS_EXPORT = 1 << 11,
     OPTIONS_EXPOSE = 1 << 12,
+    OPTIONS_IMPORT = 1 << 13,
+    OPTIONS_DIFF = 1 << 14,
 } OptionGroup;
 
 /* Adds an option of a task's methods to a request. -ENOENT, and no Error, if none of the groups has it. */

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/strv.h"
+#include "daemon/fork.h"
 #include "daemon/image-store.h"
 #include "daemon/restart.h"
 #include "daemon/task.h"
@@ -20,6 +21,9 @@ typedef struct Order {
     char *request;
     uint64_t patience; /* for capacity */
     Draft command;
+    Draft options;      /* those that went into the profile, as fields for the spec */
+    const Task *parent; /* of a fork */
+    char *snapshot;
 } Order;
 
 static void order_done(Order *order) {
@@ -29,6 +33,8 @@ static void order_done(Order *order) {
     free(order->request);
     strv_free(order->labels);
     draft_done(&order->command);
+    draft_done(&order->options);
+    free(order->snapshot);
 }
 
 static int set_name(char **target, const char *what, const char *value, Error *error) {
@@ -95,6 +101,12 @@ static int skip_override(Order *order, const char *value, Error *error) {
     return 0;
 }
 
+static int set_snapshot(Order *order, const char *value, Error *error) {
+    if (!order->parent)
+        return error_set(error, ERROR_INVALID_ARGUMENT, "only a fork starts from a snapshot");
+    return set_name(&order->snapshot, "snapshot name", value, error);
+}
+
 /* The options that are not profile keys. */
 static const struct {
     const char *name;
@@ -106,7 +118,8 @@ static const struct {
                    {"BindToCaller", set_bound},
                    {"RequestId", set_request},
                    {"WaitForCapacity", set_waiting},
-                   {"CapacityWaitSec", set_patience}};
+                   {"CapacityWaitSec", set_patience},
+                   {"Snapshot", set_snapshot}};
 
 static int apply_value(Order *order, const Option *option, const char *value, Error *error) {
     char percentage[512];
@@ -120,7 +133,11 @@ static int apply_value(Order *order, const Option *option, const char *value, Er
         snprintf(percentage, sizeof(percentage), "%s%%", value);
         value = percentage;
     }
-    return profile_apply_option(order->profile, &order->maximum, option->name, value, error);
+
+    int r = profile_apply_option(order->profile, &order->maximum, option->name, value, error);
+    if (r >= 0)
+        fork_remember(&order->options, option->name, value);
+    return r;
 }
 
 static bool is_list(const char *name) {
@@ -179,15 +196,24 @@ static int check_access(sd_bus_message *call, const Caller *caller, Order *order
         return error_set(error, ERROR_ACCESS_DENIED, "only an administrator may override the ceiling of a profile");
     profile->is_past_ceiling = override;
 
-    if ((r = sd_bus_message_rewind(call, true)) < 0 || (r = sd_bus_message_skip(call, "s")) < 0)
+    if ((r = sd_bus_message_rewind(call, true)) < 0 || (!order->parent && (r = sd_bus_message_skip(call, "s")) < 0))
         return error_errno(error, r, "cannot read the options");
     return 0;
 }
 
-static int read_order(sd_bus_message *call, const Caller *caller, Order *order, Error *error) {
-    const char *profile;
+static int inherit(Order *order, Error *error) {
+    int r = fork_inherit(order->parent, order->profile, &order->maximum, &order->options, error);
 
-    int r = sd_bus_message_read(call, "s", &profile);
+    FIELD_FOREACH (value, &order->parent->spec.message)
+        if (r >= 0 && (value.field == FIELD_AGENT || value.field == FIELD_LABEL))
+            r = (value.field == FIELD_AGENT ? set_agent : add_label)(order, value.data, error);
+    return r;
+}
+
+static int read_order(sd_bus_message *call, const Caller *caller, Order *order, Error *error) {
+    const char *profile = order->parent ? message_text(&order->parent->spec.message, FIELD_PROFILE) : NULL;
+
+    int r = profile ? 0 : sd_bus_message_read(call, "s", &profile);
     if (r < 0)
         return error_errno(error, r, "cannot read the profile's name");
     r = profile_load(profile_directories, isempty(profile) ? "default" : profile, &order->profile, error);
@@ -195,6 +221,8 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
         return r;
     order->maximum = profile_maximum(order->profile);
 
+    if (order->parent && (r = inherit(order, error)) < 0)
+        return r;
     if (!order->is_run)
         return options_read(call, on_option, order, error);
 
@@ -229,8 +257,8 @@ static int add_id(Draft *spec, Error *error) {
     return 0;
 }
 
-int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
-    AUTO(order_done) Order order = {.is_run = sd_bus_message_is_method_call(call, NULL, "Run")};
+static int place(Manager *manager, const Task *parent, sd_bus_message *call, const Caller *caller, Error *error) {
+    AUTO(order_done) Order order = {.is_run = sd_bus_message_is_method_call(call, NULL, "Run"), .parent = parent};
     AUTO(draft_done) Draft spec = draft_new(MESSAGE_SPEC, 0);
     const char *agent;
     int r;
@@ -273,12 +301,22 @@ int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Er
     draft_texts(&spec, FIELD_READ_ONLY_PATH, profile->read_only_paths);
     limits_to_draft(&profile->limits, &spec);
     egress_to_draft(profile, &spec);
+    buffer_append(&spec.buffer, buffer_data(&order.options.buffer), order.options.buffer.size);
+    spec.buffer.failed |= order.options.buffer.failed;
     r = grants_to_draft(profile, caller->uid, &spec, error);
-    if (r < 0)
+    if (r < 0 || (parent && (r = fork_complete_spec(parent, order.snapshot, &spec, error)) < 0))
         return r;
 
     /* Tasks take turns at the processors, or all would crowd onto the first. */
     draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);
     manager->next_cpu += limits_cpu_count(&profile->limits);
     return task_create(manager, &spec, &order.command, call, error);
+}
+
+int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error) {
+    return place(manager, NULL, call, caller, error);
+}
+
+int order_fork(Task *parent, sd_bus_message *call, const Caller *caller, Error *error) {
+    return place(parent->manager, parent, call, caller, error);
 }

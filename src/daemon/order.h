@@ -7,3 +7,5 @@
 
 /* On success the new task answers the call. */
 int order_place(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error);
+/* The same for Fork(), whose options come on top of the parent's. */
+int order_fork(Task *parent, sd_bus_message *call, const Caller *caller, Error *error);

@@ -2,6 +2,8 @@
 
 #include "base/strv.h"
 #include "daemon/approval.h"
+#include "daemon/order.h"
+#include "daemon/room.h"
 #include "daemon/signals.h"
 #include "daemon/task.h"
 #include "policy/limit.h"
@@ -12,6 +14,8 @@ static int forward(Task *task, sd_bus_message *call, const Caller *caller, Error
     AUTO(draft_done) Draft request = draft_new(method->request, 0);
 
     draft_text(&request, FIELD_CALLER, caller->name);
+    if (method->request == MESSAGE_IMPORT || method->request == MESSAGE_SNAPSHOT)
+        room_grant(task, &request);
     int r = method_read(method, call, &request, error);
     return r < 0 ? r : task_forward(task, method, &request, call, error);
 }
@@ -27,7 +31,8 @@ static int stop(Task *task, sd_bus_message *call, const Caller *caller, Error *e
     X("Subscribe", ROLE_READ, "", "", "", "", signals_subscribe_task) \
     X("Unsubscribe", ROLE_READ, "", "", "", "", signals_subscribe_task) \
     X("RequestApproval", ROLE_RUN, "sa{sv}", "text\0options\0", "bsa{sv}", "approved\0reason\0details\0", \
-      approval_request)
+      approval_request) \
+    X("Fork", ROLE_RUN, "a{sv}", "options\0", "so", "id\0task\0", order_fork)
 
 static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
     static const struct {

@@ -8,6 +8,8 @@
 #include "base/timer.h"
 #include "daemon/approval.h"
 #include "daemon/block.h"
+#include "daemon/fork.h"
+#include "daemon/room.h"
 #include "daemon/signals.h"
 #include "daemon/systemd.h"
 #include "daemon/vault.h"
@@ -69,6 +71,7 @@ void task_free(Task *task) {
     while (!TAILQ_EMPTY(&task->pending))
         pending_free(task, TAILQ_FIRST(&task->pending));
     approvals_drop(task, true);
+    fork_free(task->fork);
     journal_free(task->journal);
     gate_done(&task->gate);
     queue_leave(task);
@@ -215,7 +218,14 @@ int task_forward(Task *task, const Method *method, Draft *request, sd_bus_messag
     return error_errno(error, r, "cannot reach task %s", task->spec.id);
 }
 
+/* Whoever asked for a task and left before it was there never learned its ID. */
+void task_release_creator(Task *task) {
+    if (!message_text(&task->spec.message, FIELD_BOUND_TO))
+        departure_cancel(&task->creator);
+}
+
 static void on_claimed(Task *task) {
+    bool is_fork = message_text(&task->spec.message, FIELD_PARENT_TASK);
     AUTO(sd_bus_message_unrefp) sd_bus_message *call = TAKE_PTR(task->creation);
     Error error;
 
@@ -229,6 +239,8 @@ static void on_claimed(Task *task) {
 
     if (task->abandoned)
         send_stop(task, NULL);
+    else if (is_fork)
+        fork_start(task, call);
     else if (task->command.buffer.size == 0)
         (void) sd_bus_reply_method_return(call, "so", task->spec.id, task->path.text);
     else if (task_forward(task, method_find("Exec"), &task->command, call, &error) < 0) {
@@ -236,9 +248,8 @@ static void on_claimed(Task *task) {
         send_stop(task, NULL);
     }
 
-    /* Whoever asked for a task and left before it was there never learned its ID. */
-    if (!message_text(&task->spec.message, FIELD_BOUND_TO) && !sd_bus_message_is_method_call(call, NULL, "Run"))
-        departure_cancel(&task->creator);
+    if (!is_fork)
+        task_release_creator(task);
     manager_dispatch(task->manager);
 }
 
@@ -247,7 +258,10 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
     Pending *pending;
 
     if (message->type == MESSAGE_STATE) {
+        uint64_t used = task->ledger.store_used;
+
         refresh(task);
+        room_update(task, used);
         /* Its hold is over. */
         if (task->abandoned && task->phase == PHASE_CONNECTED && task->ledger.state == TASK_RUNNING)
             send_stop(task, NULL);

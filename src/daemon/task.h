@@ -11,6 +11,8 @@
 #include "unit/ledger.h"
 #include "wire/link.h"
 
+typedef struct Fork Fork;
+
 typedef enum Phase {
     PHASE_QUEUED,
     PHASE_STARTING,  /* systemd has been asked, and the keeper has not yet confirmed our claim */
@@ -44,6 +46,7 @@ struct Task {
     bool built; /* its keeper waits to be claimed */
     Link *startup, *keeper;
     Gate gate;
+    Fork *fork;       /* while it gets its parent's files */
     Journal *journal; /* once we have had something to record */
     sd_bus_slot *systemd_call;
     Departure creator;
@@ -71,6 +74,9 @@ void task_fail(Task *task, const char *cause);
 void task_refuse(Task *task, const Error *error);
 /* Frees it, and tells everyone, if nothing of it is left. */
 void task_check_gone(Task *task);
+
+/* Its creator has learned its ID, and unless it is bound to them, may leave. */
+void task_release_creator(Task *task);
 
 /* For task-launch.c. */
 int task_claim(Task *task);

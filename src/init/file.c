@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "init/child.h"
+#include "init/history.h"
 #include "tree/tree.h"
 #include "wire/job.h"
 
@@ -185,7 +186,8 @@ int file_call(const Message *request, Error *error) {
     static int (*const calls[OPERATION_COUNT])(const Message *, const char *, Error *) = {
         [OPERATION_READ] = read_file,     [OPERATION_WRITE] = write_file,   [OPERATION_LIST] = list_directory,
         [OPERATION_STAT] = stat_file,     [OPERATION_REMOVE] = remove_file, [OPERATION_IMPORT] = import_tree,
-        [OPERATION_EXPORT] = export_tree,
+        [OPERATION_EXPORT] = export_tree, [OPERATION_SAVE] = history_save,  [OPERATION_RESTORE] = history_restore,
+        [OPERATION_DIFF] = history_diff,
     };
     uint64_t operation = message_number(request, FIELD_OPERATION, 0);
 

@@ -136,6 +136,7 @@ static int answer(const Call *call, Draft *draft, Error *error) {
         draft_number(draft, FIELD_RUNNING, !job->done);
         return 0;
     case MESSAGE_READ_FILE:
+    case MESSAGE_READ_DIFF:
         add_file(call, draft);
         return 0;
     case MESSAGE_LIST_DIRECTORY:

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "keeper/job.h"
 #include "keeper/outcome.h"
+#include "keeper/tap.h"
 
 Channel channel_new(Job *job, int number) {
     return (Channel){.job = job, .number = number, .window = STREAM_WINDOW};
@@ -31,7 +32,7 @@ static void tell_init(const Channel *channel, MessageType type, Field field, con
     draft_done(&draft);
 }
 
-static void close_channel(Channel *channel) {
+void channel_close(Channel *channel) {
     if (!channel->closed)
         tell_init(channel, MESSAGE_CLOSE, FIELD_LENGTH, NULL, 0);
     channel->closed = true;
@@ -79,7 +80,7 @@ int channel_receive(Channel *channel, const Message *message) {
     uint64_t credit = message_number(message, FIELD_LENGTH, 0);
 
     if (channel->number == 0 && message->type == MESSAGE_CLOSE)
-        close_channel(channel);
+        channel_close(channel);
     else if (channel->number == 0 && message->type == MESSAGE_CREDIT &&
              credit <= STREAM_WINDOW - (uint64_t) channel->window)
         channel->window += (int64_t) credit;
@@ -88,7 +89,7 @@ int channel_receive(Channel *channel, const Message *message) {
         channel->window -= (int64_t) value.size;
         channel->total += value.size;
         outcome_record_output(channel->job, channel->number, value.data, value.size);
-        if (!channel->closed)
+        if (!channel->closed && !tap_output(channel, value.data, value.size))
             keep_output(channel, value.data, value.size);
     } else
         return -EBADMSG;
@@ -103,7 +104,7 @@ static int on_pipe(sd_event_source *source, int fd, uint32_t events, void *userd
         ssize_t n = fd_read_some(fd, &channel->data, STREAM_CHUNK);
         channel->ending = n == 0 || (n < 0 && n != -EAGAIN);
     } else if (events & EPOLLERR)
-        close_channel(channel);
+        channel_close(channel);
 
     job_update(job);
     if (job->done)
@@ -119,6 +120,9 @@ int channel_attach(Channel *channel) {
         return -errno;
 
     AUTO_CLOSE int ours = pair[!is_input], theirs = pair[is_input];
+    /* A Tap has it, so this pipe leads nowhere. */
+    if (channel->attached)
+        return TAKE_FD(theirs);
     int r = fd_set_nonblocking(ours);
     if (r >= 0)
         r = sd_event_add_io(channel->job->keeper->event, &channel->pipe, ours, is_input ? EPOLLIN : 0, on_pipe,
@@ -134,13 +138,14 @@ static void move_input(Channel *channel) {
     while (channel->data.size > 0 && channel->window > 0) {
         size_t size = MIN(MIN(channel->data.size, STREAM_CHUNK), (size_t) channel->window);
 
+        tap_input(channel->job, buffer_data(&channel->data), size);
         tell_init(channel, MESSAGE_DATA, FIELD_DATA, buffer_data(&channel->data), size);
         buffer_consume(&channel->data, size);
         channel->window -= (int64_t) size;
         channel->total += size;
     }
     if (channel->closed || channel->job->exited || (channel->ending && channel->data.size == 0))
-        close_channel(channel);
+        channel_close(channel);
     else if (channel->pipe)
         (void) sd_event_source_set_enabled(channel->pipe,
                                            channel->data.size > 0 || channel->ending ? SD_EVENT_OFF : SD_EVENT_ON);
@@ -154,10 +159,10 @@ static void move_output(Channel *channel) {
         if (n > 0)
             buffer_consume(&channel->data, (size_t) n);
         else if (errno != EAGAIN)
-            close_channel(channel);
+            channel_close(channel);
     }
     if (channel->pipe && channel->data.size == 0 && job->done)
-        close_channel(channel);
+        channel_close(channel);
     if (channel->pipe)
         (void) sd_event_source_set_io_events(channel->pipe, channel->data.size > 0 ? EPOLLOUT : 0);
 

@@ -25,6 +25,8 @@ typedef struct Channel {
 
 Channel channel_new(Job *job, int number);
 void channel_done(Channel *channel);
+/* Tells init too. */
+void channel_close(Channel *channel);
 
 /* Adds a request's FIELD_DATA, decoded, to the input. */
 int channel_add_input(Channel *channel, const Message *request, Error *error);

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "keeper/call.h"
 #include "keeper/gate.h"
+#include "keeper/history.h"
 #include "keeper/request.h"
 
 #define FLUSH_PATIENCE_USEC (5 * USEC_PER_SEC)
@@ -19,6 +20,7 @@ static void client_free(Client *client) {
                 call_free(call);
             }
     gate_forget_client(client);
+    history_forget_client(client);
     TAILQ_REMOVE(&client->keeper->clients, client, entry);
     link_free(client->link);
     free(client);
@@ -75,7 +77,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
     AUTO_FREE Client *client = calloc(1, sizeof(Client));
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (!client || fd < 0 ||
-        link_new(keeper->event, stream_new(TAKE_FD(fd), MESSAGE_SIZE_MAX, false), on_message, on_close, client,
+        link_new(keeper->event, stream_new(TAKE_FD(fd), MESSAGE_SIZE_MAX, true), on_message, on_close, client,
                  &client->link) < 0)
         return 0;
 

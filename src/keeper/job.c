@@ -9,6 +9,7 @@
 #include "keeper/group.h"
 #include "keeper/outcome.h"
 #include "keeper/rejoin.h"
+#include "keeper/tap.h"
 #include "keeper/watch.h"
 
 #define BUFFERED_MAX (64 * MIB)
@@ -38,6 +39,7 @@ void job_free(Job *job) {
     sd_event_source_disable_unref(job->timer);
     TAILQ_REMOVE(&job->keeper->jobs, job, link);
     strv_free(job->blocked);
+    tap_free(job->tap);
     free(job->path);
     free(job->caller);
     free(job->summary);
@@ -120,9 +122,10 @@ static int add_environment(const Keeper *keeper, const Message *request, Draft *
 }
 
 static int send_start(const Job *job, const Message *request) {
-    static const Field fields[] = {FIELD_ARGUMENT, FIELD_DIRECTORY, FIELD_TERMINAL,  FIELD_ROWS,    FIELD_COLUMNS,
-                                   FIELD_PATH,     FIELD_OFFSET,    FIELD_LENGTH,    FIELD_APPEND,  FIELD_MODE,
-                                   FIELD_FOLLOW,   FIELD_EXCLUDE,   FIELD_RECURSIVE, FIELD_AS_LAYER};
+    static const Field fields[] = {FIELD_ARGUMENT, FIELD_DIRECTORY, FIELD_TERMINAL,      FIELD_ROWS,     FIELD_COLUMNS,
+                                   FIELD_PATH,     FIELD_OFFSET,    FIELD_LENGTH,        FIELD_APPEND,   FIELD_MODE,
+                                   FIELD_FOLLOW,   FIELD_EXCLUDE,   FIELD_RECURSIVE,     FIELD_AS_LAYER, FIELD_ARCHIVE,
+                                   FIELD_SNAPSHOT, FIELD_LIST,      FIELD_SCRATCH_DEVICE};
     AUTO(draft_done) Draft draft = draft_new(MESSAGE_START, job->handle);
 
     draft_number(&draft, FIELD_OPERATION, job->operation);

@@ -10,6 +10,7 @@
 #define BLOCKED_MAX 32
 
 typedef struct Call Call;
+typedef struct Tap Tap;
 
 struct Job {
     Keeper *keeper;
@@ -19,6 +20,7 @@ struct Job {
     char *summary, *request; /* its command line, and the RequestId if it has one */
     Group *group;            /* of a command, until it is done */
     Channel channels[3];
+    Tap *tap; /* if it has to do with the store, until it is done */
     Overflow overflow;
     uint64_t output_max;
     uint64_t recorded; /* bytes of its output */

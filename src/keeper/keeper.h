@@ -16,6 +16,7 @@ typedef struct Client Client;
 typedef struct Expose Expose;
 typedef struct Job Job;
 typedef struct Group Group;
+typedef struct History History;
 typedef struct Recorder Recorder;
 
 /* What watch.c saw last. */
@@ -34,6 +35,7 @@ typedef struct Keeper {
     Limits limits;
     Ledger ledger;
     Journal *journal;
+    History *history;
     Recorder *recorder; /* under Record=yes */
     char **environment;
     Link *init, *gate, *startup;

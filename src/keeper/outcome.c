@@ -8,6 +8,7 @@
 #include "keeper/group.h"
 #include "keeper/job.h"
 #include "keeper/recorder.h"
+#include "keeper/tap.h"
 
 #define STATUS_TIMEOUT 124
 /* Of a command line, in a record's sentence. CORDON_ARGV has all of it. */
@@ -160,7 +161,8 @@ void outcome_settle(Job *job) {
     if (job->operation != OPERATION_COMMAND) {
         if (!job->failed && job->status != 0)
             explain_broken_transfer(job);
-        record_transfer(job);
+        if (!tap_settle(job))
+            record_transfer(job);
         return;
     }
     job->cpu_usec = group_counter(job->group, "cpu.stat", "usage_usec");

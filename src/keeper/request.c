@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "keeper/call.h"
 #include "keeper/gate.h"
+#include "keeper/history.h"
 #include "keeper/rejoin.h"
 
 typedef struct Request {
@@ -122,6 +123,10 @@ static int handle_spawn(const Request *request, Error *error) {
     int r = job ? 0 : job_start(request->keeper, request->operation, request->message, &job, error);
     if (r < 0)
         return r;
+    if (history_follow_import(job, request->message) < 0) {
+        job_kill(job, NULL);
+        return error_oom(error);
+    }
 
     Draft draft = draft_new(MESSAGE_REPLY, request->message->id);
     draft_number(&draft, FIELD_HANDLE, job->handle);
@@ -133,7 +138,7 @@ static int handle_attach(const Request *request, Error *error) {
     Job *job = request->job;
     int fds[3] = {-1, -1, -1}, r = 0;
 
-    if (job->channels[0].attached || job->overflow == OVERFLOW_DROP_NEWEST)
+    if (job->channels[1].attached || job->overflow == OVERFLOW_DROP_NEWEST)
         return error_set(error, ERROR_INVALID_ARGUMENT, "the streams of handle %" PRIu64 " are taken", job->handle);
 
     for (int i = 0; i < 3 && r >= 0; i++)
@@ -183,19 +188,40 @@ static int handle_pass_on(const Request *request, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot reach cordon-init") : reply(request);
 }
 
+/* The room has been noted, and cordond waits for no answer. */
+static int handle_state(const Request *request, Error *error) {
+    return 0;
+}
+
+static int handle_history(const Request *request, Error *error) {
+    static HistoryHandler *const handlers[] = {
+        [MESSAGE_SNAPSHOT] = snapshot_take,
+        [MESSAGE_ROLLBACK] = snapshot_roll_back,
+        [MESSAGE_LIST_SNAPSHOTS] = snapshot_list,
+        [MESSAGE_REMOVE_SNAPSHOT] = snapshot_remove,
+        [MESSAGE_DIFF] = snapshot_compare,
+        [MESSAGE_READ_DIFF] = snapshot_compare,
+        [MESSAGE_SHARE] = fork_share,
+        [MESSAGE_ADOPT] = fork_adopt,
+    };
+
+    return handlers[request->message->type](request->client, request->message, error);
+}
+
 static const struct {
     int (*handle)(const Request *request, Error *error);
     bool names_job, waits;
     Operation operation;
+    bool takes_turn; /* while the files are held still */
 } requests[] = {
     [MESSAGE_CLAIM] = {handle_claim},
     [MESSAGE_STOP] = {handle_stop},
-    [MESSAGE_FREEZE] = {handle_freeze},
-    [MESSAGE_THAW] = {handle_freeze},
+    [MESSAGE_FREEZE] = {handle_freeze, .takes_turn = true},
+    [MESSAGE_THAW] = {handle_freeze, .takes_turn = true},
     [MESSAGE_ANNOTATE] = {handle_annotate},
     [MESSAGE_EXPOSE] = {handle_expose},
-    [MESSAGE_EXEC] = {handle_run, .waits = true, .operation = OPERATION_COMMAND},
-    [MESSAGE_SPAWN] = {handle_spawn, .operation = OPERATION_COMMAND},
+    [MESSAGE_EXEC] = {handle_run, .waits = true, .operation = OPERATION_COMMAND, .takes_turn = true},
+    [MESSAGE_SPAWN] = {handle_spawn, .operation = OPERATION_COMMAND, .takes_turn = true},
     [MESSAGE_LIST_COMMANDS] = {handle_list_commands},
     [MESSAGE_ATTACH] = {handle_attach, .names_job = true},
     [MESSAGE_READ_OUTPUT] = {handle_wait, .names_job = true, .waits = true},
@@ -203,13 +229,22 @@ static const struct {
     [MESSAGE_SIGNAL] = {handle_pass_on, .names_job = true},
     [MESSAGE_RESIZE] = {handle_pass_on, .names_job = true},
     [MESSAGE_WAIT] = {handle_wait, .names_job = true, .waits = true},
-    [MESSAGE_READ_FILE] = {handle_run, .waits = true, .operation = OPERATION_READ},
-    [MESSAGE_WRITE_FILE] = {handle_run, .waits = true, .operation = OPERATION_WRITE},
-    [MESSAGE_LIST_DIRECTORY] = {handle_run, .waits = true, .operation = OPERATION_LIST},
-    [MESSAGE_STAT] = {handle_run, .waits = true, .operation = OPERATION_STAT},
-    [MESSAGE_REMOVE] = {handle_run, .waits = true, .operation = OPERATION_REMOVE},
-    [MESSAGE_IMPORT] = {handle_spawn, .operation = OPERATION_IMPORT},
-    [MESSAGE_EXPORT] = {handle_spawn, .operation = OPERATION_EXPORT},
+    [MESSAGE_READ_FILE] = {handle_run, .waits = true, .operation = OPERATION_READ, .takes_turn = true},
+    [MESSAGE_WRITE_FILE] = {handle_run, .waits = true, .operation = OPERATION_WRITE, .takes_turn = true},
+    [MESSAGE_LIST_DIRECTORY] = {handle_run, .waits = true, .operation = OPERATION_LIST, .takes_turn = true},
+    [MESSAGE_STAT] = {handle_run, .waits = true, .operation = OPERATION_STAT, .takes_turn = true},
+    [MESSAGE_REMOVE] = {handle_run, .waits = true, .operation = OPERATION_REMOVE, .takes_turn = true},
+    [MESSAGE_IMPORT] = {handle_spawn, .operation = OPERATION_IMPORT, .takes_turn = true},
+    [MESSAGE_EXPORT] = {handle_spawn, .operation = OPERATION_EXPORT, .takes_turn = true},
+    [MESSAGE_SNAPSHOT] = {handle_history, .takes_turn = true},
+    [MESSAGE_ROLLBACK] = {handle_history, .takes_turn = true},
+    [MESSAGE_LIST_SNAPSHOTS] = {handle_history},
+    [MESSAGE_REMOVE_SNAPSHOT] = {handle_history, .takes_turn = true},
+    [MESSAGE_DIFF] = {handle_history, .takes_turn = true},
+    [MESSAGE_READ_DIFF] = {handle_history, .waits = true, .takes_turn = true},
+    [MESSAGE_SHARE] = {handle_history, .takes_turn = true},
+    [MESSAGE_ADOPT] = {handle_history},
+    [MESSAGE_STATE] = {handle_state},
 };
 
 int request_dispatch(Client *client, const Message *message, Error *error) {
@@ -220,6 +255,9 @@ int request_dispatch(Client *client, const Message *message, Error *error) {
                        .caller = message_text(message, FIELD_CALLER) ?: "cordond"};
     uint64_t handle = message_number(message, FIELD_HANDLE, 0);
 
+    history_note_room(client->keeper, message);
+    if (requests[message->type].takes_turn && pause_is_on(client->keeper))
+        return pause_hold(client, message, error);
     if (requests[message->type].names_job && !(request.job = job_find(client->keeper, handle)))
         return error_set(error, ERROR_NO_SUCH_HANDLE, "task %s has no handle %" PRIu64 "%s", client->keeper->spec.id,
                          handle, handle > 0 && handle <= client->keeper->last_handle ? " any more" : "");

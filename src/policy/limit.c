@@ -34,6 +34,8 @@ const LimitInfo limit_info[LIMIT_COUNT] = {
                     30 * USEC_PER_DAY},
     [LIMIT_APPROVAL] = {"Network", "ApprovalTimeoutSec", "approval_timeout_usec", "approval time", QUANTITY_TIME,
                         5 * USEC_PER_MINUTE, USEC_PER_SEC, USEC_PER_DAY},
+    [LIMIT_SNAPSHOTS] = {"Task", "SnapshotSizeMax", "snapshot_size_max", "snapshot", QUANTITY_SIZE, 16 * GIB, 0,
+                         UNLIMITED},
 };
 
 Limit limit_by_key(const char *key) {

@@ -27,6 +27,7 @@ typedef enum Limit {
     LIMIT_BYTES_RECEIVED,
     LIMIT_HOLD,
     LIMIT_APPROVAL,
+    LIMIT_SNAPSHOTS,
     LIMIT_COUNT,
 } Limit;
 

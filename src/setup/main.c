@@ -22,6 +22,7 @@
 #include "setup/overlay.h"
 #include "setup/root.h"
 #include "setup/scratch.h"
+#include "unit/disk.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
 #include "wire/confine.h"
@@ -44,7 +45,7 @@ typedef struct Setup {
 /* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
  * so that cordond can open what is in it without trusting that user. */
 static int take_runtime_directory(Setup *setup, Error *error) {
-    AUTO(draft_done) Draft identity = spec_identity(&setup->spec.message);
+    AUTO(draft_done) Draft identity = spec_identity(&setup->spec.message), order = spec_order(&setup->spec.message);
     Name path = layout_runtime(setup->spec.id, NULL);
     int *fds = setup->keeper_fds, r;
     struct stat status;
@@ -59,7 +60,9 @@ static int take_runtime_directory(Setup *setup, Error *error) {
     fds[KEEPER_FD_LEDGER] = openat(directory, RUNTIME_LEDGER, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     r = fds[KEEPER_FD_LEDGER] < 0 ? -errno : ledger_write(fds[KEEPER_FD_LEDGER], &setup->ledger);
     if (r >= 0)
-        r = draft_seal(&identity, 0);
+        r = draft_seal(&identity, 0) ?: draft_seal(&order, 0);
+    if (r >= 0)
+        r = file_create(directory, RUNTIME_ORDER, 0600, buffer_data(&order.buffer), order.buffer.size);
     if (r >= 0)
         r = file_create(directory, RUNTIME_IDENTITY, 0644, buffer_data(&identity.buffer), identity.buffer.size);
     if (r >= 0)
@@ -91,6 +94,7 @@ static int build(Setup *setup, Error *error) {
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_HEALTH] =
              mounts_open_confined(name_format("/sys/fs/ext4/dm-%u", minor(device)).text, error)) < 0 ||
+        (r = setup->keeper_fds[KEEPER_FD_STORE] = disk_open(error)) < 0 ||
         (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0 ||
         (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
         return r;

@@ -69,3 +69,9 @@ int disk_reserve(const char *what, uint64_t size, Error *error) {
         error->kind = ERROR_HOST_DISK_FULL;
     return r;
 }
+
+int disk_open(Error *error) {
+    int fd = open(CORDON_SCRATCH_DIR, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+
+    return fd < 0 ? error_errno(error, errno, "cannot make a file in " CORDON_SCRATCH_DIR) : fd;
+}

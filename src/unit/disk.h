@@ -18,3 +18,5 @@ int disk_check_room(const char *directory, const char *what, uint64_t size, Erro
 /* A new file of that size, with its room reserved unless the host overcommits. `what` comes before the size in an
  * Error, as in "ScratchSize=". */
 int disk_reserve(const char *what, uint64_t size, Error *error);
+/* A new, empty file. Whoever fills it answers for the room. */
+int disk_open(Error *error);

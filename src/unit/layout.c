@@ -130,10 +130,18 @@ Draft spec_identity(const Message *spec) {
     Draft draft = draft_new(MESSAGE_SPEC, 0);
 
     FIELD_FOREACH (value, spec)
-        if (value.field != FIELD_ENVIRONMENT && value.field != FIELD_TASK_FILTER &&
+        if (value.field != FIELD_ENVIRONMENT && value.field != FIELD_ORDER && value.field != FIELD_TASK_FILTER &&
             value.field != FIELD_COMMAND_FILTER && value.field != FIELD_KEEPER_FILTER &&
             value.field != FIELD_GATE_FILTER)
             draft_bytes(&draft, value.field, value.data, value.size);
+    return draft;
+}
+
+Draft spec_order(const Message *spec) {
+    Draft draft = draft_new(MESSAGE_SPEC, 0);
+
+    draft_copy(&draft, spec, FIELD_TASK);
+    draft_copy(&draft, spec, FIELD_ORDER);
     return draft;
 }
 

@@ -43,6 +43,7 @@ int layout_connect(const char *id, const char *file);
 #define RUNTIME_GATE "gate"         /* the gate's, if it has secrets or approvals */
 #define RUNTIME_IDENTITY "identity" /* the part of the spec that a restarted cordond needs */
 #define RUNTIME_LEDGER "ledger"
+#define RUNTIME_ORDER "order" /* the options that it was made with, for a fork; only root may read them */
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define CGROUP_TOP CGROUP_MOUNT "/cordon.slice"
@@ -68,6 +69,7 @@ enum {
     KEEPER_FD_SCRATCH, /* an empty directory on scratch, to ask how full it is */
     KEEPER_FD_GATE,
     KEEPER_FD_HEALTH, /* scratch's directory in /sys/fs/ext4 */
+    KEEPER_FD_STORE,  /* an empty file without a name, for snapshots */
     KEEPER_FD_COUNT,
 };
 
@@ -88,4 +90,6 @@ bool spec_is_spent(int fd);
 int spec_from_draft(Draft *draft, Spec *spec);
 /* A spec without its environment and its seccomp programs. */
 Draft spec_identity(const Message *spec);
+/* Its ID and its options. */
+Draft spec_order(const Message *spec);
 void spec_done(Spec *spec);

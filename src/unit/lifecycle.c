@@ -20,6 +20,8 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
     record_text(&record, "CORDON_ISOLATION", message_text(spec, FIELD_ISOLATION));
     record_text(&record, "CORDON_IMAGE", message_text(spec, FIELD_IMAGE));
+    record_text(&record, "CORDON_PARENT_TASK", message_text(spec, FIELD_PARENT_TASK));
+    record_text(&record, "CORDON_SNAPSHOT", message_text(spec, FIELD_SNAPSHOT));
     record_text(&record, "CORDON_IMAGE_DIGEST", message_text(spec, FIELD_IMAGE_DIGEST));
     record_text(&record, "CORDON_SOURCE_DIGEST", message_text(spec, FIELD_SOURCE_DIGEST));
     record_number(&record, "CORDON_WRITABLE_ROOT", message_flag(spec, FIELD_WRITABLE_ROOT));

@@ -64,5 +64,6 @@ Usage usage_read(const Message *spec, const Ledger *ledger) {
         [USAGE_READ] = cgroup_io_bytes(unit, CGROUP_PAYLOAD, ledger->scratch_device, "rbytes"),
         [USAGE_WRITTEN] = cgroup_io_bytes(unit, CGROUP_PAYLOAD, ledger->scratch_device, "wbytes"),
         [USAGE_COMMANDS] = ledger->commands,
+        [USAGE_SNAPSHOTS] = ledger->store_used,
     }};
 }

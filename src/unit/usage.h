@@ -15,7 +15,8 @@
     X(SCRATCH, "scratch_used") \
     X(READ, "io_read_bytes") \
     X(WRITTEN, "io_write_bytes") \
-    X(COMMANDS, "commands")
+    X(COMMANDS, "commands") \
+    X(SNAPSHOTS, "snapshot_used")
 
 typedef enum UsageItem {
 #define X(item, key) USAGE_##item,

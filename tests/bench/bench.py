@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -181,6 +182,52 @@ def trail(files=10000):
     audit, report = seconds("cordonctl", "audit", "--json", task.id), seconds("cordonctl", "report", task.id)
     return (f"{count} records: audit --json {audit / plain:.2f}x and report {report / plain:.2f}x of journalctl -o json"
             f" ({plain:.1f} s); metrics {seconds('cordonctl', 'metrics'):.2f} s, and {empty:.2f} s before them")
+
+
+def seconds_of(function, *arguments):
+    began = time.monotonic()
+    function(*arguments)
+    return time.monotonic() - began
+
+
+@comparison
+def snapshot():
+    manager = Manager()
+    tasks = [manager.create(ScratchSize=size) for size in ("1G", "10G")]
+    try:
+        for task in tasks:
+            task.sh("for i in $(seq 10); do head -c 1M /dev/urandom >$i; done; sync")
+        rounds = [[seconds_of(task.call, "Snapshot", f"s{i}") for task in tasks] for i in range(2 * ROUNDS - 1)]
+    finally:
+        cordonctl("stop", *(task.id for task in tasks))
+    small, large = (statistics.median(runs) * 1000 for runs in zip(*rounds))
+    return (f"10 MiB on a 1 GiB volume {small:.0f} ms, on a 10 GiB one {large:.0f} ms: {large / small:.2f}x "
+            f"(medians of {len(rounds)})")
+
+
+@comparison
+def copy_in(count=10000, rounds=ROUNDS):
+    """Both write to ext4, and neither waits for the disk. Each copy is the first of its task."""
+    def by_tar():
+        (top / "out").mkdir()
+        elapsed = seconds_of(host, "sh", "-c", f"tar -C {top}/in -c . | tar -C {top}/out -x")
+        (top / "out").rename(top / os.urandom(4).hex())
+        os.sync()
+        return elapsed
+
+    def by_cordon():
+        with started() as task:
+            return seconds_of(cordonctl, "cp", f"{top}/in/.", f"{task.id}:.")
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        top = Path(name)
+        for i in range(count):
+            (top / f"in/{i // 100}").mkdir(parents=True, exist_ok=True)
+            (top / f"in/{i // 100}/{i}.txt").write_bytes(b"x" * (i * 37 % 4096))
+        os.sync()
+        cordon, tar = map(statistics.median, zip(*((by_cordon(), by_tar()) for _ in range(rounds))))
+    return (f"{count} files: cordonctl cp {cordon:.2f} s, tar | tar {tar:.2f} s: {cordon / tar:.2f}x "
+            f"(medians of {rounds})")
 
 
 def main():

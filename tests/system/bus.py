@@ -18,6 +18,8 @@ SIGNATURES = {
     "Signal": "ti", "Resize": "tqq", "Wait": "ta{sv}",
     "WriteFile": "ssa{sv}", "ReadFile": "sa{sv}", "ListDirectory": "sa{sv}", "Stat": "sa{sv}", "Remove": "sa{sv}",
     "Import": "sa{sv}", "Export": "sa{sv}",
+    "Snapshot": "sa{sv}", "Rollback": "sa{sv}", "ListSnapshots": "", "RemoveSnapshot": "s", "Fork": "a{sv}",
+    "Diff": "a{sv}", "ReadDiff": "a{sv}",
     "ListCommands": "", "ListQuotas": "",
     "Block": "ssa{sv}", "Unblock": "ss", "ListBlocks": "", "Subscribe": "", "Unsubscribe": "",
     "SetSecret": "ss", "RemoveSecret": "s", "ListSecrets": "",

@@ -35,6 +35,8 @@ TASK = {
     **dict.fromkeys(["Exec", "Spawn", "Attach", "ReadOutput", "WriteInput", "Signal", "Resize", "Wait", "WriteFile",
                      "ReadFile", "ListDirectory", "Stat", "Remove", "Import", "Export", "Expose", "Annotate",
                      "RequestApproval", "ListCommands", "Freeze", "Thaw", "Stop"], RUN),
+    **dict.fromkeys(["Snapshot", "Rollback", "RemoveSnapshot", "Fork", "Diff", "ReadDiff"], RUN),
+    "ListSnapshots": READ,
     **dict.fromkeys(["Subscribe", "Unsubscribe", "Id", "Name", "Owner", "OwnerUID", "Agent", "Profile", "Unit",
                      "Isolation", "Image", "Labels", "Limits", "StartTimestamp", "State", "Result", "Held", "Usage"],
                     READ),
