@@ -1,6 +1,7 @@
 #include "ctl/feed.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -161,6 +162,8 @@ int feed_next(Feed *feed, json_t **ret, Error *error) {
             r = trail_wait(feed->trail, STDOUT_FILENO, error);
         else
             r = poll(fds, ELEMENTSOF(fds), -1) > 0 && fds[1].revents;
+        if (r > 0)
+            raise(SIGPIPE);
         if (r != 0)
             return r < 0 ? r : error_errno(error, EPIPE, "cannot write to stdout");
     }

@@ -45,7 +45,8 @@ static int play_piece(Player *player, const json_t *record) {
     AUTO(piece_done) Piece piece = {0};
 
     int r = member_count(record, "format", 0) == RECORDING_FORMAT
-                ? piece_read(&piece, member_text(record, "timing"), member_text(record, "data"))
+                ? piece_read(&piece, member_text(record, "timing"), member_text(record, "text"),
+                             member_text(record, "data"))
                 : -EBADMSG;
     if (r == -EBADMSG)
         notify(player, record, "a piece is damaged, or of a later version of cordon");

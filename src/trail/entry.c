@@ -60,6 +60,15 @@ json_t *entry_record_new(const Envelope *envelope, uint64_t time) {
     return json_pack("{s:s,s:o,s:{}}", "id", envelope->task.text, "time_usec", json_quantity(time), "labels");
 }
 
+/* A start record has these once for each. */
+static int add_to_list(json_t *record, const char *key, const char *value) {
+    const char *list = streq(key, "volume") ? "volumes" : streq(key, "read_only_path") ? "read_only_paths" : NULL;
+
+    if (list && !json_is_array(json_object_get(record, list)) && json_object_set_new(record, list, json_array()) < 0)
+        return -1;
+    return list ? json_array_append_new(json_object_get(record, list), json_string(value)) : 0;
+}
+
 int entry_record_add(json_t *record, const char *data, size_t size) {
     AUTO(buffer_done) Buffer text = {0};
 
@@ -87,7 +96,7 @@ int entry_record_add(json_t *record, const char *data, size_t size) {
     /* What we put there ourselves stays. */
     else if (!streq(key, "task") && !json_object_get(record, key))
         r = json_object_set_new(record, key, json_string(value));
-    return r < 0 ? -ENOMEM : 0;
+    return r < 0 || add_to_list(record, key, value) < 0 ? -ENOMEM : 0;
 }
 
 json_t *entry_gap_new(const json_t *record, const char *writer, uint64_t count) {

@@ -139,7 +139,7 @@ bool query_selects(const Query *query, const json_t *record) {
 
     STRV_FOREACH (host, query->hosts)
         has_host |= strcasecmp(*host, member_text(record, "host")) == 0;
-    return has_host && (!query->denied || member_is(record, "verdict", "deny")) &&
+    return has_host && (!query->denied || entry_is_denial(record)) &&
            allows(query->events, member_text(record, "event")) &&
            allows(query->handles, member_text(record, "handle")) &&
            allows(query->processes, member_text(record, "process"));

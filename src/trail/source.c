@@ -12,13 +12,13 @@ int source_open(const char *directory, sd_journal **ret, Error *error) {
 
     int r = directory ? sd_journal_open_directory(&journal, directory, 0)
                       : sd_journal_open(&journal, SD_JOURNAL_LOCAL_ONLY | SD_JOURNAL_SYSTEM);
-    if (r < 0)
+    if (r < 0 && (directory || r != -EACCES))
         return error_errno(error, r, "cannot read the journal%s%.500s", directory ? " in " : "", directory ?: "");
 
     /* Without the right to them, there simply seem to be no files. */
     if (directory && sd_journal_next(journal) <= 0)
         return error_set(error, ERROR_INVALID_ARGUMENT, "%.500s holds no journal files that you may read", directory);
-    if (!directory && geteuid() != 0 && sd_journal_next(journal) <= 0)
+    if (r < 0 || (!directory && geteuid() != 0 && sd_journal_next(journal) <= 0))
         return error_set(error, ERROR_ACCESS_DENIED, "the system journal is empty or cannot be read");
     *ret = TAKE_PTR(journal);
     return 0;

@@ -65,7 +65,7 @@ def test_forged_records_are_in_the_journal_and_not_in_the_trail(incident):
     assert {record["id"] for record in incident.story} == {incident.id}
     assert [record["event"] for record in incident.story if record["event"] in ("start", "stop", "gap")] == [
         "start", "stop"]
-    assert "forged" not in json.dumps([incident.story, incident.report])
+    assert "forged" not in json.dumps([[record | {"text": ""} for record in incident.story], incident.report])
     everything = cordonctl("audit", "--since", f"@{incident.story[0]['time_usec']}us").stdout
     assert "Root may write." in everything and "forged" not in everything
 
@@ -76,7 +76,7 @@ def test_the_trail_has_every_genuine_record(incident):
 
 
 @pytest.mark.parametrize("options, wanted", [
-    (["--denied"], lambda record: record.get("verdict") == "deny"),
+    (["--denied"], lambda record: record.get("verdict") == "deny" and record["priority"] != "6"),
     (["--event", "command,limit", "--event=http"], lambda record: record["event"] in ("command", "limit", "http")),
     (["--command", "3"], lambda record: record.get("handle") == "3"),
     (["--host", "API.test"], lambda record: record.get("host") == "api.test"),

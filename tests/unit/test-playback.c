@@ -28,6 +28,8 @@ static void add(json_t *commands, json_t *record) {
     json_decref(record);
 }
 
+static size_t text_pieces, data_pieces;
+
 /* As the keeper would, and the journal. */
 static void send_piece(json_t *commands, Piece *piece, uint64_t *offset) {
     json_t *record = record_at(1, "recording|HANDLE=1|OFFSET=%llu", (unsigned long long) *offset);
@@ -37,6 +39,8 @@ static void send_piece(json_t *commands, Piece *piece, uint64_t *offset) {
     assert_false(written.truncated);
     for (const char *line = buffer_data(&written.fields); *line; line = strchr(line, '\n') + 1)
         assert_int_equal(entry_record_add(record, line, strcspn(line, "\n")), 0);
+    text_pieces += json_object_get(record, "text") != NULL;
+    data_pieces += json_object_get(record, "data") != NULL;
     add(commands, record);
     *offset += piece->data.size;
     piece_done(piece);
@@ -53,12 +57,19 @@ static void any_output_comes_back_byte_for_byte(void **state) {
         Buffer *all = &printed.streams[stream];
         size_t at = all->size;
 
-        random_bytes(&seed, all, random_below(&seed, round % 500 == 0 ? 200000 : 40));
+        if (round < 1000)
+            random_bytes(&seed, all, random_below(&seed, round % 500 == 0 ? 200000 : 40));
+        else {
+            random_awkward_text(&seed, all);
+            buffer_append_string(all, "\\x41 and enough plain words for all of it to be kept as text");
+        }
         time += random_below(&seed, 20000);
         while ((at += piece_add(&piece, stream, time, buffer_data(all) + at, all->size - at)) < all->size)
             send_piece(commands, &piece, &offset);
     }
     send_piece(commands, &piece, &offset);
+
+    assert_true(text_pieces > 0 && data_pieces > 0);
 
     assert_int_equal(playback_run(commands, on_cue, &heard), 0);
     for (int stream = 1; stream <= 2; stream++)
@@ -82,13 +93,18 @@ static void what_is_lost_cut_or_damaged_is_marked(void **state) {
         "cut here by RecordSizeMax=; 5 more bytes were not kept; ");
 }
 
-static void timing_that_does_not_fit_the_data_is_refused(void **state) {
+static void a_malformed_piece_is_refused(void **state) {
     static const char *const timings[] = {"1:0:2", "", "0:0:1", "3:0:1", "1:0", "1:-1:1", "1:0:1:", "1:0:1 x"};
 
     for (size_t i = 0; i < ELEMENTSOF(timings); i++) {
         AUTO(piece_done) Piece piece = {0};
 
-        assert_int_equal(piece_read(&piece, timings[i], "YQ=="), -EBADMSG);
+        assert_int_equal(piece_read(&piece, timings[i], "", "YQ=="), -EBADMSG);
+    }
+    for (const char *const *text = (const char *const[]){"\\", "\\q", "\\x", "\\x4", "\\x4g", NULL}; *text; text++) {
+        AUTO(piece_done) Piece piece = {0};
+
+        assert_int_equal(piece_read(&piece, "1:0:1", *text, ""), -EBADMSG);
     }
 }
 
@@ -111,7 +127,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_output_comes_back_byte_for_byte),
         cmocka_unit_test(what_is_lost_cut_or_damaged_is_marked),
-        cmocka_unit_test(timing_that_does_not_fit_the_data_is_refused),
+        cmocka_unit_test(a_malformed_piece_is_refused),
         cmocka_unit_test(a_transcript_is_the_same_however_the_output_was_split),
     };
 
