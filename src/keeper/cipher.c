@@ -55,7 +55,7 @@ int cipher_apply(const Key *key, uint64_t offset, const void *in, void *out, siz
     int n;
 
     if (size > INT_MAX || !crypto.EVP_EncryptInit_ex2(crypto.context, NULL, key->bytes, (void *) counter, NULL) ||
-        !crypto.EVP_EncryptUpdate(crypto.context, passed, &n, passed, offset % BLOCK) ||
+        !crypto.EVP_EncryptUpdate(crypto.context, passed, &n, passed, (int) (offset % BLOCK)) ||
         !crypto.EVP_EncryptUpdate(crypto.context, out, &n, in, (int) size))
         return -EIO;
     return 0;

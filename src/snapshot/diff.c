@@ -152,9 +152,10 @@ static int compare_directories(Differ *differ, const View *parent, const Node *n
     r = compare_contents(differ, &view, node);
     if (r < 0 || !inside || view.ownership != OWNERSHIP_OWN)
         return MIN(r, 0);
+    /* The base has only the mount point of a place on scratch. */
+    bool has_old_mode = node ? node->described : !entry->is_mount || view.base >= 0;
     if (was.mode && is.mode)
-        return was.mode == is.mode || (node && !node->described) ? 0
-                                                                 : report(differ, CHANGE_MODE, OMISSION_NONE, old, new);
+        return has_old_mode && was.mode != is.mode ? report(differ, CHANGE_MODE, OMISSION_NONE, old, new) : 0;
     if (r > 0 || entry->is_mount)
         return 0;
     return report(differ, is.mode ? CHANGE_ADDED : CHANGE_DELETED, OMISSION_NONE, &was, &is);

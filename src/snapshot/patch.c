@@ -100,9 +100,11 @@ static int add_text(Patch *patch, const char *path, const Version *old, const Ve
         strlen(buffer_data(&new->contents)) < new->contents.size)
         return -E2BIG;
     patch->budget -= budget;
-    int r = lines_split(&before, buffer_data(&old->contents), old->contents.size)
-                ?: lines_split(&after, buffer_data(&new->contents), new->contents.size)
-                ?: lines_compare(&before, &after, &budget);
+    int r = lines_split(&before, buffer_data(&old->contents), old->contents.size);
+    if (r >= 0)
+        r = lines_split(&after, buffer_data(&new->contents), new->contents.size);
+    if (r >= 0)
+        r = lines_compare(&before, &after, &budget);
     patch->budget += budget;
     if (r < 0)
         return r;

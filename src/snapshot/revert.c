@@ -30,7 +30,7 @@ int make_special(int parent, const char *name, mode_t mode, const char *target, 
 static int remove_name(Walk *walk, const View *parent, const char *name) {
     AUTO(view_done) View view = VIEW_NONE;
     bool may_differ = view_may_differ(parent, name), leads = walk_leads_to_place(walk);
-    Entry entry, original;
+    Entry entry, original = {0};
 
     if (!may_differ && !leads)
         return 0;
@@ -96,7 +96,7 @@ static int copy_back(const View *parent, const char *name, const struct stat *or
 
 static int refill_name(Walk *walk, const View *parent, const char *name, const Node *gone, bool *changed) {
     AUTO(view_done) View view = VIEW_NONE;
-    Entry entry, original;
+    Entry entry, original = {0};
 
     if ((gone && gone->mode == 0) || (!view_may_differ(parent, name) && !walk_leads_to_place(walk)))
         return 0;

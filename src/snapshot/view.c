@@ -35,7 +35,7 @@ int walk_error(const Walk *walk, int code, const char *verb) {
 }
 
 bool walk_leads_to_place(const Walk *walk) {
-    static const char *const places[] = {TASK_WORKSPACE, TASK_HOME, "/root", "/tmp", "/var/tmp"};
+    static const char *const places[] = {TASK_WORKSPACE, (TASK_HOME), TASK_ROOT_HOME, "/tmp", "/var/tmp"};
 
     for (size_t i = 0; i < ELEMENTSOF(places) && walk->depth <= 2; i++) {
         const char *rest = startswith(places[i] + 1, buffer_data(&walk->path));
