@@ -20,7 +20,7 @@ static bool owes_answer(const Task *task) {
         if (!pending->method ||
             (pending->method->request != MESSAGE_WAIT && pending->method->request != MESSAGE_READ_OUTPUT))
             return true;
-    return task->creation && !task->ticket.is_waiting;
+    return task->fork || (task->creation && !task->ticket.is_waiting);
 }
 
 static int on_drain_check(sd_event_source *source, uint64_t now, void *userdata) {

@@ -10,6 +10,7 @@ const UsageInfo usage_info[] = {
     {"memory_peak", "Peak memory", QUANTITY_SIZE, LIMIT_MEMORY},
     {"tasks_current", "Processes", QUANTITY_COUNT, LIMIT_PROCESSES},
     {"scratch_used", "Disk", QUANTITY_SIZE, LIMIT_SCRATCH},
+    {"snapshot_used", "Snapshots", QUANTITY_SIZE, LIMIT_SNAPSHOTS},
     {"io_read_bytes", "Disk reads", QUANTITY_SIZE, LIMIT_READ_BANDWIDTH},
     {"io_write_bytes", "Disk writes", QUANTITY_SIZE, LIMIT_WRITE_BANDWIDTH},
     {"commands", "Commands", QUANTITY_COUNT, LIMIT_COMMANDS},

@@ -58,6 +58,7 @@ int packer_open(Packer *packer) {
     archive_entry_linkresolver_set_strategy(packer->links, ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE);
     if (archive_write_set_format_pax(packer->archive) != ARCHIVE_OK ||
         archive_write_set_format_option(packer->archive, "pax", "hdrcharset", "BINARY") != ARCHIVE_OK ||
+        archive_write_set_format_option(packer->archive, "pax", "xattrheader", "LIBARCHIVE") != ARCHIVE_OK ||
         archive_write_set_bytes_per_block(packer->archive, 0) != ARCHIVE_OK ||
         archive_write_open(packer->archive, packer, NULL, on_output, NULL) != ARCHIVE_OK)
         return fail_to_write(packer);

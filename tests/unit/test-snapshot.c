@@ -39,7 +39,7 @@ static void a_snapshot_changes_nothing_and_brings_everything_back(void **state) 
 
     shell(state, varied_tree);
     /* Not every /tmp has them. */
-    (void) setxattr(path_in(state, "root/workspace/large").text, "user.note", "a\0b", 3, 0);
+    (void) setxattr(path_in(state, "root/workspace/large").text, "user.a note", "a\0b", 3, 0);
     (void) setxattr(path_in(state, "root/workspace").text, "user.top", "", 0, 0);
     shell(state, REMEMBER);
     scene_open(state, &scene);
