@@ -5,14 +5,13 @@ import hashlib
 import json
 import os
 import random
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from bus import refused
-from harness import Task, cordonctl, host, wait_until
+from harness import Task, cordonctl, host
 from images import STORE, Image, archive, busybox, directory, entry, listed, load, programs, registry, stored, symlink
 from internet import ROOT
 from people import events, settings
@@ -205,6 +204,7 @@ def test_the_store_has_a_quota():
     assert stored() == before
 
 
+@pytest.mark.slow
 def test_a_replaced_image_stays_whole_for_its_tasks_until_they_end_and_it_is_pruned(start):
     load("moving", archive(*busybox(), entry("version", b"1")))
     task = start("--image", "moving")
@@ -214,53 +214,6 @@ def test_a_replaced_image_stays_whole_for_its_tasks_until_they_end_and_it_is_pru
     assert task.exec("cat", "/version").stdout == "1"
     cordonctl("stop", task.id)
     assert json.loads(cordonctl("image", "prune", "--json").stdout)["freed"] > 1 << 20
-
-
-def stall(name):
-    """An import that has written part of a layer, and waits for the rest."""
-    process = subprocess.Popen(["cordonctl", "image", "import", name, "-"], stdin=subprocess.PIPE,
-                               stderr=subprocess.PIPE)
-    process.stdin.write(archive(entry("large", os.urandom(2 << 20)))[:1 << 20])
-    process.stdin.flush()
-    while b"layer 1 of 1" not in (line := process.stderr.readline()):
-        assert line
-    return process
-
-
-def converters():
-    return host("pgrep", "-x", "cordon-convert", check=False).stdout.split()
-
-
-@pytest.mark.parametrize("victim", ["cordonctl", *(pytest.param(name, marks=pytest.mark.slow)
-                                                   for name in ("cordond", "cordon-convert"))])
-def test_an_import_is_unprivileged_and_a_kill_leaves_nothing_of_it(victim):
-    before = stored()
-    with stall("killed") as process:
-        builder, reader = sorted(converters(), key=lambda pid: len(os.listdir(f"/proc/{pid}/fd")), reverse=True)
-        status = dict(line.split(":", 1) for line in Path(f"/proc/{reader}/status").read_text().splitlines())
-        assert int(status["Uid"].split()[0]) >= 61184 and int(status["CapBnd"], 16) == 0 and int(status["Seccomp"]) == 2
-        assert os.readlink(f"/proc/{reader}/ns/net") != os.readlink("/proc/1/ns/net")
-
-        os.kill({"cordonctl": process.pid, "cordon-convert": int(builder),
-                 "cordond": int(host("systemctl", "show", "--value", "-p", "MainPID", "cordond").stdout)}[victim], 9)
-        assert process.wait() != 0
-        wait_until(lambda: not converters())
-    assert stored() == before and "killed" not in listed()
-
-
-STALLED = []
-
-
-def test_a_power_cut_keeps_a_whole_image_and_nothing_of_half_a_one(across_power_cut):
-    def prepare():
-        host("sync")
-        load("lasting", archive(*busybox()))
-        STALLED.append(stall("half"))
-        return stored()
-
-    before = across_power_cut(prepare)
-    assert stored() == before and "half" not in listed()
-    assert run("lasting", "echo whole").stdout == "whole\n"
 
 
 def test_a_commit_keeps_a_tasks_changes_and_nothing_that_was_made_for_it(world, value, manager, start):

@@ -43,7 +43,7 @@ static void an_upper_directory_becomes_a_layer(void **state) {
     assert_int_equal(mknod(path_in(state, "upper/etc/gone").text, S_IFCHR, 0), 0);
     assert_int_equal(setxattr(path_in(state, "upper/new").text, "user.overlay.opaque", "y", 1, 0), 0);
     assert_int_equal(pack(state, &error), 0);
-    shell(state, "test \"$(tar tf layer | LC_ALL=C sort | xargs)\" = "
+    shell(state, "test \"$(tar tf layer --warning=no-unknown-keyword | LC_ALL=C sort | xargs)\" = "
                  "'./.wh.fifo ./etc/ ./etc/.wh.gone ./link ./new/ ./new/.wh..wh..opq ./new/etc/ ./new/etc/hosts'");
 
     shell(state, "touch upper/.wh.usr");
