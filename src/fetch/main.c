@@ -2,6 +2,8 @@
  * runs as the caller, so an import reads nothing that they could not. For a registry it runs as a dynamic user. Its
  * stdin is a socket to cordond. */
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -12,9 +14,34 @@
 #include "tree/tree.h"
 #include "unit/image.h"
 
+#define TAR_BLOCK ((size_t) 512)
 #define PATIENCE_USEC (10 * USEC_PER_MINUTE)
 /* The unit's own, which systemd removes. */
 #define DOWNLOAD "/var/tmp/image"
+
+/* cordon-convert tells an image from a root by the first name in the archive, and a directory's names have no order. So
+ * a telling one goes first, as a FIFO, which it leaves out. */
+static int announce_directory(Error *error) {
+    bool is_image = access("oci-layout", F_OK) == 0 || (access("manifest.json", F_OK) == 0 && access("bin", F_OK) < 0);
+    struct archive *archive = archive_write_new();
+    struct archive_entry *entry = archive_entry_new();
+    char header[8 * TAR_BLOCK];
+    size_t size;
+    int r = -ENOMEM;
+
+    if (archive && entry) {
+        archive_entry_set_pathname(entry, is_image ? "oci-layout" : "root");
+        archive_entry_set_mode(entry, S_IFIFO);
+        if (archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
+            archive_write_set_bytes_per_block(archive, 0) == ARCHIVE_OK &&
+            archive_write_open_memory(archive, header, sizeof(header), &size) == ARCHIVE_OK &&
+            archive_write_header(archive, entry) == ARCHIVE_OK)
+            r = fd_write_all(STDOUT_FILENO, header, TAR_BLOCK);
+    }
+    archive_write_free(archive);
+    archive_entry_free(entry);
+    return r < 0 ? error_errno(error, r, "cannot send the directory") : 0;
+}
 
 static int send_path(const char *path, Error *error) {
     AUTO(buffer_done) Buffer chunk = {0};
@@ -29,7 +56,7 @@ static int send_path(const char *path, Error *error) {
         return r;
     }
     if (S_ISDIR(status.st_mode))
-        return tree_pack(STDOUT_FILENO, ".", NULL, error);
+        return announce_directory(error) ?: tree_pack(STDOUT_FILENO, ".", NULL, error);
     if (!S_ISREG(status.st_mode))
         return error_set(error, ERROR_INVALID_ARGUMENT, "%.700s is not a file or a directory", path);
 

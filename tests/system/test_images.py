@@ -117,9 +117,10 @@ def test_a_layered_image_of_umoci_has_its_whiteouts_links_and_settings(tmp_path,
 
 
 def test_an_image_without_a_shell_or_a_user_runs_its_program(tmp_path):
-    host("install", "-D", "/usr/bin/busybox", tmp_path / "root/echo")
+    # A root, although its only name is one that an OCI layout has.
+    host("install", "-D", "/usr/bin/busybox", tmp_path / "root/blobs/echo")
     cordonctl("image", "import", "bare", tmp_path / "root")
-    assert cordonctl("run", "--image", "bare", "/echo", "hello").stdout == "hello\n"
+    assert cordonctl("run", "--image", "bare", "/blobs/echo", "hello").stdout == "hello\n"
 
 
 def test_links_in_an_image_lead_no_mount_or_write_to_the_host(tmp_path, start):
