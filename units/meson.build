@@ -7,6 +7,8 @@ foreach unit : ['cordond-recover.service', 'cordond-recover@.service']
 endforeach
 install_symlink('cordond-recover.service', pointing_to: '../cordond-recover.service',
                 install_dir: unitdir / 'multi-user.target.wants')
+configure_file(input: 'cordon-watch.service.in', output: 'cordon-watch.service', configuration: paths,
+               install_dir: unitdir)
 install_data('cordon.slice', install_dir: unitdir)
 install_data('io.cordon1.service', install_dir: get_option('datadir') / 'dbus-1/system-services')
 # After device-mapper's own first rules, and before any that probe a device.

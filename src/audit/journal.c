@@ -1,58 +1,40 @@
 #include "audit/journal.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "audit/spool.h"
 #include "base/quantity.h"
 
+/* While journald takes records, and while it does not. */
+#define BUSY_USEC (4 * USEC_PER_MSEC)
 #define RETRY_USEC (20 * USEC_PER_MSEC)
+/* A flood of dropped records must not become a flood of "lost" ones: so many come a second apart, the rest a minute. */
+#define PROMPT_REPORTS 60
+/* A flush waits no longer than this to learn that journald has written what it was sent. */
+#define CONFIRM_PATIENCE_USEC USEC_PER_SEC
+/* What enqueue() adds to a record, at most. */
+#define ENVELOPE_SIZE 128
 
 struct Journal {
-    struct sockaddr_un address;
-    int fd;
-    Record common;
-    Buffer queue; /* datagrams, each behind its size */
-    uint64_t queued, sequence, lost;
-    sd_event_source *retry;
+    Spool spool;
+    JournalTerms terms;
+    Budget budget;
+    sd_event_source *timer;
+    uint64_t sequence;
+    bool is_blocked;
+
+    uint64_t lost[LOSS_COUNT];
+    bool is_owed[LOSS_COUNT]; /* a "lost" record */
+    uint64_t report_at, reports;
+    char overrun[96];
 };
-
-static int send_datagram(Journal *journal, const char *data, size_t size) {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr header = {.msg_name = &journal->address,
-                            .msg_namelen = sizeof(journal->address),
-                            .msg_iov = &(struct iovec){(void *) data, size},
-                            .msg_iovlen = 1};
-
-    if (sendmsg(journal->fd, &header, MSG_NOSIGNAL) >= 0)
-        return 0;
-    if (errno != EMSGSIZE && errno != ENOBUFS)
-        return -errno;
-
-    /* What is too large for a datagram goes in a sealed file. */
-    AUTO_CLOSE int file = memfd_create("record", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0 || fd_write_all(file, data, size) < 0 ||
-        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0)
-        return -EIO;
-    memcpy(CMSG_DATA(&control.header), &file, sizeof(file));
-    header.msg_iovlen = 0;
-    header.msg_control = &control;
-    header.msg_controllen = sizeof(control);
-    return sendmsg(journal->fd, &header, MSG_NOSIGNAL) < 0 ? -errno : 0;
-}
 
 static bool enqueue(Journal *journal, Record *record) {
     const AuditEventInfo *info = &audit_events[record->event];
+    Spool *spool = &journal->spool;
 
     record_text(record, "MESSAGE_ID", info->message_id);
     record_text(record, "CORDON_EVENT", info->name);
@@ -60,97 +42,111 @@ static bool enqueue(Journal *journal, Record *record) {
     record_number(record, "CORDON_SEQUENCE", ++journal->sequence);
     if (record->truncated)
         record_number(record, "CORDON_TRUNCATED", 1);
-    buffer_append(&record->fields, buffer_data(&journal->common.fields), journal->common.fields.size);
 
     /* An empty queue takes a record of any size, or one that escaping has blown up could never be written. */
-    size_t size = record->fields.size;
-    bool fits = !record->fields.failed && (journal->queued == 0 || journal->queue.size + size <= JOURNAL_QUEUE_MAX) &&
-                buffer_reserve(&journal->queue, sizeof(size) + size);
-    if (fits) {
-        buffer_append(&journal->queue, &size, sizeof(size));
-        buffer_append(&journal->queue, buffer_data(&record->fields), size);
-        journal->queued++;
-    }
-    journal->queue.failed = false;
+    bool fits = (spool->queued == 0 || spool->queue.size + record->fields.size <= journal->terms.queue_max) &&
+                spool_push(spool, &record->fields);
     record_done(record);
     return fits;
 }
 
 static bool send_queue(Journal *journal) {
-    for (size_t size; journal->queued > 0; journal->queued--) {
-        memcpy(&size, buffer_data(&journal->queue), sizeof(size));
-        if (send_datagram(journal, buffer_data(&journal->queue) + sizeof(size), size) < 0)
+    journal->is_blocked = !spool_send(&journal->spool);
+    return !journal->is_blocked;
+}
+
+static bool send_losses(Journal *journal) {
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
+        if (!journal->is_owed[loss])
+            continue;
+
+        Record record = loss_record(loss, journal->lost[loss]);
+        if (!enqueue(journal, &record) || !send_queue(journal)) {
+            /* Take it back: the count may still grow, and until it is sent it belongs to journal_flush()'s answer. */
+            buffer_truncate(&journal->spool.queue, 0);
+            journal->spool.queued = 0;
+            journal->sequence--;
             return false;
-        buffer_consume(&journal->queue, sizeof(size) + size);
+        }
+        journal->lost[loss] = 0;
+        journal->is_owed[loss] = false;
     }
+    journal->report_at = UNLIMITED;
+    journal->reports++;
     return true;
 }
 
-/* Returns whether nothing is left to do. */
+static void wake_after(Journal *journal, uint64_t delay) {
+    uint64_t wanted = saturating_add(now_usec(CLOCK_MONOTONIC), delay), planned = UNLIMITED;
+
+    if (!journal->timer)
+        return;
+    if (sd_event_source_get_enabled(journal->timer, NULL) > 0)
+        (void) sd_event_source_get_time(journal->timer, &planned);
+    if (wanted < planned && sd_event_source_set_time(journal->timer, wanted) >= 0)
+        (void) sd_event_source_set_enabled(journal->timer, SD_EVENT_ONESHOT);
+}
+
+void journal_wake(Journal *journal) {
+    wake_after(journal, 0);
+}
+
+/* Returns whether all that is due has been sent. */
 static bool drain(Journal *journal) {
-    if (!send_queue(journal))
-        return false;
-    if (journal->lost == 0)
-        return true;
-
-    Record record = record_new(AUDIT_LOST, "%" PRIu64 " records were lost.", journal->lost);
-    record_number(&record, "CORDON_COUNT", journal->lost);
-    if (enqueue(journal, &record) && send_queue(journal)) {
-        journal->lost = 0;
-        return true;
-    }
-
-    /* Take it back: the count may still grow, and until it is sent it belongs to journal_flush()'s answer. */
-    buffer_truncate(&journal->queue, 0);
-    journal->queued = 0;
-    journal->sequence--;
-    return false;
+    if (spool_confirm(&journal->spool) > 0)
+        journal_note_gap(journal, LOSS_RESTART);
+    return send_queue(journal) && (now_usec(CLOCK_MONOTONIC) < journal->report_at || send_losses(journal));
 }
 
-static void retry_later(Journal *journal, uint64_t delay) {
-    if (journal->retry && sd_event_source_get_enabled(journal->retry, NULL) == 0 &&
-        sd_event_source_set_time_relative(journal->retry, delay) >= 0)
-        (void) sd_event_source_set_enabled(journal->retry, SD_EVENT_ONESHOT);
-}
+static int on_timer(sd_event_source *source, uint64_t time, void *userdata) {
+    Journal *journal = userdata;
+    uint64_t queued = journal->spool.queued, now = now_usec(CLOCK_MONOTONIC);
 
-static int on_retry(sd_event_source *source, uint64_t now, void *userdata) {
-    if (!drain(userdata))
-        retry_later(userdata, RETRY_USEC);
+    if (!drain(journal))
+        wake_after(journal, journal->spool.queued < queued ? BUSY_USEC : RETRY_USEC);
+    else if (journal->spool.unconfirmed > 0)
+        wake_after(journal, RETRY_USEC);
+    else if (journal->report_at != UNLIMITED)
+        wake_after(journal, journal->report_at - MIN(journal->report_at, now));
+    if (journal->terms.on_turn)
+        journal->terms.on_turn(journal->terms.userdata);
     return 0;
 }
 
 int journal_new(const char *socket_path, const char *program, const Message *spec, sd_event *event, Journal **ret) {
     AUTO(journal_freep) Journal *journal = calloc(1, sizeof(Journal));
+    AUTO(record_done) Record common = {0};
     if (!journal)
         return -ENOMEM;
 
-    journal->address.sun_family = AF_UNIX;
-    snprintf(journal->address.sun_path, sizeof(journal->address.sun_path), "%s", socket_path);
-    journal->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (journal->fd < 0)
-        return -errno;
+    journal->terms.queue_max = JOURNAL_QUEUE_MAX;
+    journal->budget = (Budget){UNLIMITED, UNLIMITED};
+    journal->report_at = UNLIMITED;
+    int r = spool_open(&journal->spool, socket_path);
+    if (r < 0)
+        return r;
 
-    record_text(&journal->common, "SYSLOG_IDENTIFIER", program);
-    record_text(&journal->common, "CORDON_TASK", message_text(spec, FIELD_TASK));
-    record_text(&journal->common, "CORDON_NAME", message_text(spec, FIELD_NAME));
-    record_text(&journal->common, "CORDON_OWNER", message_text(spec, FIELD_OWNER));
-    record_text(&journal->common, "CORDON_AGENT", message_text(spec, FIELD_AGENT) ?: spec->size > 0 ? "" : NULL);
-    record_text(&journal->common, "CORDON_PROFILE", message_text(spec, FIELD_PROFILE));
+    record_text(&common, "SYSLOG_IDENTIFIER", program);
+    record_text(&common, "CORDON_TASK", message_text(spec, FIELD_TASK));
+    record_text(&common, "CORDON_NAME", message_text(spec, FIELD_NAME));
+    record_text(&common, "CORDON_OWNER", message_text(spec, FIELD_OWNER));
+    record_text(&common, "CORDON_AGENT", message_text(spec, FIELD_AGENT) ?: spec->size > 0 ? "" : NULL);
+    record_text(&common, "CORDON_PROFILE", message_text(spec, FIELD_PROFILE));
     FIELD_FOREACH (value, spec)
         if (value.field == FIELD_LABEL)
-            record_text(&journal->common, "CORDON_LABEL", value.data);
+            record_text(&common, "CORDON_LABEL", value.data);
     /* journald may look for the unit of a process that has already gone. From root, it takes our word. */
     if (geteuid() == 0 && spec->size > 0)
-        buffer_printf(&journal->common.fields, "OBJECT_SYSTEMD_UNIT=cordon-task-%s.service\n",
+        buffer_printf(&common.fields, "OBJECT_SYSTEMD_UNIT=cordon-task-%s.service\n",
                       message_text(spec, FIELD_TASK) ?: "");
-    if (journal->common.fields.failed)
+    if (common.fields.failed)
         return -ENOMEM;
+    journal->spool.tail = common.fields;
+    common.fields = (Buffer){0};
 
-    if (event) {
-        int r = sd_event_add_time(event, &journal->retry, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_retry, journal);
-        if (r < 0)
-            return r;
-    }
+    r = event ? sd_event_add_time(event, &journal->timer, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_timer, journal) : 0;
+    if (r < 0)
+        return r;
     *ret = TAKE_PTR(journal);
     return 0;
 }
@@ -158,38 +154,118 @@ int journal_new(const char *socket_path, const char *program, const Message *spe
 Journal *journal_free(Journal *journal) {
     if (!journal)
         return NULL;
-    sd_event_source_disable_unref(journal->retry);
-    buffer_done(&journal->queue);
-    record_done(&journal->common);
-    fd_close(journal->fd);
+    sd_event_source_disable_unref(journal->timer);
+    spool_done(&journal->spool);
     free(journal);
     return NULL;
 }
 
+void journal_guard(Journal *journal, const JournalTerms *terms) {
+    journal->terms = *terms;
+    journal->budget = (Budget){terms->records_max, terms->bytes_max};
+    journal->spool.tracks = true;
+    journal->spool.keeps = terms->is_strict;
+}
+
+static void overrun(Journal *journal, const char *cause, const char *noun) {
+    if (!journal->terms.is_strict || journal->overrun[0])
+        return;
+    snprintf(journal->overrun, sizeof(journal->overrun), "%s%s", cause, noun);
+    journal_wake(journal);
+}
+
+/* The last quarter of the queue is for the records that a task would rather not have written. */
+static bool admit(Journal *journal, const Record *record) {
+    Loss loss = LOSS_JOURNAL;
+
+    if (record->portion == PORTION_NONE)
+        return true;
+    if (journal->spool.queue.size > journal->terms.queue_max / 4 * 3)
+        overrun(journal, "the journal could not keep up with it", "");
+    else if (budget_take(&journal->budget, record->portion,
+                         record->fields.size + journal->spool.tail.size + ENVELOPE_SIZE))
+        return true;
+    else {
+        overrun(journal, "it used up its audit budget for ", portion_noun(record->portion));
+        loss = LOSS_BUDGET;
+    }
+    if (!journal->terms.is_strict)
+        journal_count_lost(journal, loss, 1);
+    return journal->terms.is_strict;
+}
+
 void journal_write(Journal *journal, Record *record) {
     /* journald may have caught up since the last try. */
-    if (journal->queue.size + record->fields.size > JOURNAL_QUEUE_MAX / 2)
+    if (journal->spool.queue.size + record->fields.size > journal->terms.queue_max / 2)
         (void) send_queue(journal);
-    if (!enqueue(journal, record))
-        journal->lost++;
-    if (!send_queue(journal) || journal->lost > 0)
-        retry_later(journal, RETRY_USEC);
+
+    if (!admit(journal, record))
+        record_done(record);
+    else if (!enqueue(journal, record))
+        journal_count_lost(journal, LOSS_JOURNAL, 1);
+    else if ((journal->is_blocked && journal->timer) || !send_queue(journal))
+        wake_after(journal, BUSY_USEC);
+    else if (journal->spool.unconfirmed > 0)
+        wake_after(journal, RETRY_USEC);
+}
+
+size_t journal_backlog(const Journal *journal) {
+    return journal->spool.queue.size;
 }
 
 bool journal_is_behind(const Journal *journal) {
-    return journal->queue.size > JOURNAL_QUEUE_MAX / 2;
+    return journal_backlog(journal) > journal->terms.queue_max / 2;
 }
 
-void journal_count_lost(Journal *journal, uint64_t count) {
-    journal->lost += count;
-    /* Not at once, or a flood of dropped records would become a flood of "lost" ones. */
-    retry_later(journal, USEC_PER_SEC);
+bool journal_is_spent(const Journal *journal, Portion portion) {
+    return journal->budget.of[portion].is_spent;
+}
+
+const char *journal_overrun(const Journal *journal) {
+    return journal->overrun[0] ? journal->overrun : NULL;
+}
+
+void journal_note_gap(Journal *journal, Loss loss) {
+    uint64_t delay = journal->reports < PROMPT_REPORTS ? USEC_PER_SEC : USEC_PER_MINUTE;
+
+    journal->is_owed[loss] = true;
+    overrun(journal, "a record of it was lost", "");
+    if (journal->report_at == UNLIMITED) {
+        journal->report_at = now_usec(CLOCK_MONOTONIC) + delay;
+        wake_after(journal, delay);
+    }
+}
+
+void journal_count_lost(Journal *journal, Loss loss, uint64_t count) {
+    journal->lost[loss] = saturating_add(journal->lost[loss], count);
+    if (count > 0)
+        journal_note_gap(journal, loss);
+}
+
+void journal_report_losses(Journal *journal) {
+    if (journal->report_at == UNLIMITED)
+        return;
+    journal->report_at = 0;
+    (void) drain(journal);
+    wake_after(journal, BUSY_USEC);
 }
 
 uint64_t journal_flush(Journal *journal, uint64_t timeout_usec) {
-    uint64_t deadline = saturating_add(now_usec(CLOCK_MONOTONIC), timeout_usec);
+    uint64_t deadline = saturating_add(now_usec(CLOCK_MONOTONIC), timeout_usec), sent_at = UNLIMITED;
 
-    while (!drain(journal) && now_usec(CLOCK_MONOTONIC) < deadline)
-        (void) poll(NULL, 0, RETRY_USEC / USEC_PER_MSEC);
-    return journal->queued + journal->lost;
+    for (;; (void) poll(NULL, 0, sent_at == UNLIMITED ? BUSY_USEC / USEC_PER_MSEC : 1)) {
+        bool is_sent = drain(journal);
+        uint64_t now = now_usec(CLOCK_MONOTONIC);
+
+        if (is_sent && journal->report_at != UNLIMITED)
+            is_sent = send_losses(journal);
+        sent_at = is_sent ? MIN(sent_at, now) : UNLIMITED;
+        if (now >= deadline || (is_sent && (journal->spool.unconfirmed == 0 || now > sent_at + CONFIRM_PATIENCE_USEC)))
+            break;
+    }
+
+    uint64_t left = journal->spool.queued;
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++)
+        left = saturating_add(left, journal->lost[loss]);
+    return left;
 }

@@ -3,6 +3,7 @@
 /* One audit record, in the journal's native format. Every value is escaped to one printable line, so nothing that a
  * task chose can start a field of its own or drive a terminal. */
 
+#include "audit/budget.h"
 #include "audit/event.h"
 #include "base/buffer.h"
 
@@ -14,6 +15,7 @@ typedef struct Record {
     int priority;
     bool truncated;
     Buffer fields;
+    Portion portion; /* of the task's budget, which it is charged to */
 } Record;
 
 /* The format gives MESSAGE, which reads as a sentence. */

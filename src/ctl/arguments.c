@@ -161,6 +161,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "ask", "RULE", send_list, "a host or a request that needs approval", "Ask"},
     {OPTIONS_TASK, "secret", "NAME:VARIABLE:HOST", send_list, "a stored secret, for one host", "Secret"},
     {OPTIONS_TASK, "isolation", "TIER", send_text, "the isolation tier", "Isolation"},
+    {OPTIONS_TASK, "audit", "LEVEL", send_text, "record more than the profile does: full or strict", "Audit"},
     {OPTIONS_TASK, "image", "NAME", send_text, "the root image", "Image"},
     {OPTIONS_TASK, "writable-root", NULL, send_flag, "let it change any file of its root, until it ends", "WritableRoot"},
     {OPTIONS_TASK, "as-root", NULL, send_flag, "show its user as UID 0, without any privilege", "AsRoot"},

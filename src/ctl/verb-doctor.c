@@ -17,6 +17,7 @@
 #include "config.h"
 #include "ctl/client.h"
 #include "ctl/output.h"
+#include "ctl/probe-watcher.h"
 #include "ctl/verbs.h"
 #include "policy/profile.h"
 
@@ -253,6 +254,9 @@ static const struct {
      "Be root or in the group cordon. After installing, run \"systemctl daemon-reload\" and \"systemctl reload dbus\". See "
      "\"journalctl -u cordond\"."},
     {"task", probe_task, NULL, "Meet the requirements above, and see \"journalctl -u 'cordon*'\"."},
+    {"watcher", probe_watcher, NULL,
+     "Audit=full needs Linux 6.1 or later with BTF, without preempt=full or lockdown=confidentiality. See "
+     "\"journalctl -u cordon-watch\"."},
 };
 /* clang-format on */
 

@@ -10,6 +10,7 @@
 #include "daemon/task.h"
 #include "policy/access.h"
 #include "policy/attachment.h"
+#include "policy/audit-level.h"
 #include "policy/egress.h"
 #include "policy/name.h"
 
@@ -292,6 +293,7 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
     draft_text(&spec, FIELD_ISOLATION, profile->isolation);
     draft_text(&spec, FIELD_IMAGE, profile->image);
     draft_texts(&spec, FIELD_ENVIRONMENT, profile->environment);
+    draft_number(&spec, FIELD_AUDIT, audit_level_by_name(profile->audit));
     draft_number(&spec, FIELD_LOG_OUTPUT, profile->log_output);
     draft_number(&spec, FIELD_RECORD, profile->record);
     draft_number(&spec, FIELD_RECORD_SIZE, profile->record_size);

@@ -8,7 +8,9 @@
 #include "daemon/properties.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
+#include "policy/audit-level.h"
 #include "policy/egress.h"
+#include "unit/watcher.h"
 
 /* The limits themselves are on the payload cgroup. The unit's are these higher, for keeper, init and file calls. */
 #define MEMORY_HEADROOM (384 * MIB)
@@ -61,6 +63,10 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
     add_common(properties, spec, "task", layout_runtime(spec->id, NULL));
     /* Not Requires=: a task whose gate has died goes on, without a network. */
     properties_add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
+    if (audit_level_of(&spec->message) != AUDIT_LEVEL_COMMANDS) {
+        properties_add(properties, "Wants", "as", 1, WATCHER_UNIT);
+        properties_add(properties, "After", "as", 1, WATCHER_UNIT);
+    }
     properties_add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
     properties_add(properties, "PrivateNetwork", "b", true);
     volumes_add_credentials(properties, &spec->message);

@@ -284,7 +284,7 @@ void connection_start(Gate *gate, int fd, const Target *target, const Verdict *v
 
     Connection *connection = calloc(1, sizeof(Connection));
     if (!connection) {
-        journal_count_lost(gate->reporter.journal, 1);
+        journal_count_lost(gate->reporter.journal, LOSS_BUFFER, 1);
         fd_close(fd);
         return;
     }
@@ -311,10 +311,11 @@ void connection_start(Gate *gate, int fd, const Target *target, const Verdict *v
         connection_free(connection, false);
 }
 
-void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port) {
+void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port, Origin origin) {
     Target target;
     Verdict verdict = decide(gate, address, port, &target);
 
+    target.origin = origin;
     (verdict_asks(&verdict) ? inspection_hold : connection_start)(gate, fd, &target, &verdict);
 }
 

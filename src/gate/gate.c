@@ -57,7 +57,7 @@ uint32_t inlet_count_dropped(Inlet *inlet) {
     if (getsockopt(inlet->fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)}) == 0)
         inlet->dropped = memory[SK_MEMINFO_DROPS];
     if (inlet->dropped != before)
-        journal_count_lost(inlet->gate->reporter.journal, inlet->dropped - before);
+        journal_count_lost(inlet->gate->reporter.journal, LOSS_BUFFER, inlet->dropped - before);
     return inlet->dropped - before;
 }
 
@@ -68,10 +68,10 @@ Verdict gate_target(Gate *gate, const Address *address, uint16_t port, Target *r
 }
 
 static int accept_from_task(Gate *gate, int listener, void *userdata) {
-    SocketAddress local = {0};
+    SocketAddress local = {0}, sender = {0};
     uint16_t port;
 
-    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    AUTO_CLOSE int fd = accept4(listener, &sender.any, &(socklen_t){sizeof(sender)}, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return errno == EAGAIN ? 0 : errno == ECONNABORTED ? 1 : -errno;
 
@@ -84,10 +84,12 @@ static int accept_from_task(Gate *gate, int listener, void *userdata) {
     /* Only without the ruleset can a task connect to the listener itself. */
     if (streq(text.text, TASK_IPV4) || streq(text.text, TASK_IPV6))
         return 1;
+
+    Origin origin = origins_find(gate->origins, IPPROTO_TCP, ntohs(sender.in.sin_port));
     if (port == DNS_PORT)
-        nameserver_accept(gate, TAKE_FD(fd), &address);
+        nameserver_accept(gate, TAKE_FD(fd), &address, origin);
     else
-        connection_accept(gate, TAKE_FD(fd), &address, port);
+        connection_accept(gate, TAKE_FD(fd), &address, port, origin);
     return 1;
 }
 
@@ -173,6 +175,7 @@ int gate_init(Gate *gate, const Message *spec, Error *error) {
         (r = journal_new(JOURNAL_SOCKET, "cordon-gate", spec, gate->event, &gate->reporter.journal)) < 0 ||
         (r = resolver_new(gate->event, &gate->resolver)) < 0 || (r = peers_prepare()) < 0)
         return error_errno(error, r, "cannot set the gate up");
+    report_guard(&gate->reporter, spec);
     return inspection_init(gate, spec, error);
 }
 
@@ -212,8 +215,11 @@ int gate_run(Gate *gate, Stream keeper) {
 
     uint64_t lost = journal_flush(gate->reporter.journal, FLUSH_TIMEOUT_USEC);
     /* Without this, the keeper takes our end for a crash. */
-    Draft farewell = draft_new(MESSAGE_CLOSE, 0);
-    (void) link_send(gate->reporter.keeper, &farewell);
+    AUTO(draft_done) Draft farewell = draft_new(MESSAGE_CLOSE, 0);
+    draft_number(&farewell, FIELD_OMITTED, lost);
+    /* Past the Link, which sends nothing once the keeper has shut its half. */
+    if (stream_queue(link_stream(gate->reporter.keeper), &farewell, NULL, 0) >= 0)
+        (void) stream_flush(link_stream(gate->reporter.keeper));
     if (lost > 0)
         log_warning("%llu records were lost, because the journal did not take them", (unsigned long long) lost);
     return r;

@@ -11,6 +11,7 @@
  *   gate.c         the sockets, and the keeper's requests */
 
 #include "gate/names.h"
+#include "gate/origin.h"
 #include "gate/report.h"
 #include "gate/resolver.h"
 
@@ -41,6 +42,7 @@ struct Gate {
     Reporter reporter;
     Resolver *resolver;
     Names names;
+    const Origins *origins; /* if the task is watched */
     Inlet inlets[MESSAGE_FDS_MAX];
     unsigned inlet_count;
     bool has_ipv6;
@@ -77,7 +79,7 @@ void inlet_close(Inlet *inlet);
 uint32_t inlet_count_dropped(Inlet *inlet);
 
 /* connection.c */
-void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port);
+void connection_accept(Gate *gate, int fd, const Address *address, uint16_t port, Origin origin);
 /* Takes over the socket of a connection whose verdict allows or refuses. */
 void connection_start(Gate *gate, int fd, const Target *target, const Verdict *verdict);
 /* Counts a new connection against the limits. */
@@ -90,7 +92,7 @@ void connections_close(Gate *gate);
 
 /* nameserver.c */
 InletHandler nameserver_receive;
-void nameserver_accept(Gate *gate, int fd, const Address *address);
+void nameserver_accept(Gate *gate, int fd, const Address *address, Origin origin);
 void nameserver_close(Gate *gate);
 
 /* packets.c */

@@ -288,7 +288,7 @@ void inspection_intercept(Gate *gate, int fd, const Target *target, const Verdic
     Session *session = intercept ? session_new(&gate->warden->proxy, target, intercept) : NULL;
 
     if (!session) {
-        journal_count_lost(gate->reporter.journal, 1);
+        journal_count_lost(gate->reporter.journal, LOSS_BUFFER, 1);
         free(intercept);
         fd_close(fd);
         return;

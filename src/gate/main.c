@@ -54,6 +54,18 @@ static int answer(const Gate *gate, Stream *stream, const Error *error) {
     return r < 0 ? r : stream_flush_wait(stream, SEND_TIMEOUT_USEC);
 }
 
+/* It comes last, because the watcher takes its time. The descriptor is closed before the task can send a byte. */
+static int receive_origins(Gate *gate, Stream *stream) {
+    Message message;
+
+    if (gate->reporter.level == AUDIT_LEVEL_COMMANDS)
+        return 0;
+
+    int r = stream_receive(stream, UNLIMITED, &message);
+    AUTO_CLOSE int tally = TAKE_FD(stream->fds[0]);
+    return r < 0 ? r : message.type != MESSAGE_WATCH ? -EBADMSG : tally < 0 ? 0 : origins_map(tally, &gate->origins);
+}
+
 int main(void) {
     Stream stream = stream_new(STDIN_FILENO, MESSAGE_SIZE_MAX, true);
     static Gate gate;
@@ -68,7 +80,8 @@ int main(void) {
     if (!started) {
         error.kind = ERROR_START_FAILED;
         (void) answer(&gate, &stream, &error);
-    } else if ((r = answer(&gate, &stream, NULL)) < 0 || (r = gate_run(&gate, stream)) < 0)
+    } else if ((r = answer(&gate, &stream, NULL)) < 0 || (r = receive_origins(&gate, &stream)) < 0 ||
+               (r = gate_run(&gate, stream)) < 0)
         error_format_errno(&error, r, "the gate cannot go on");
 
     /* A task may end before it has started. */

@@ -6,7 +6,7 @@ inspect_dep = declare_dependency(
 
 gate_needs = [inspect_dep, audit_dep, dependency('threads')]
 gate_core = static_library('gate', 'connection-bytes.c', 'connection.c', 'dial.c', 'expose.c', 'gate.c', 'main.c',
-                           'nameserver.c', 'packets.c', 'peer.c', 'race.c', 'report.c', 'resolver.c', 'visitor.c',
+                           'nameserver.c', 'origin.c', 'packets.c', 'peer.c', 'race.c', 'report.c', 'resolver.c', 'visitor.c',
                            dependencies: gate_needs)
 
 # inspection.h says why there are two.

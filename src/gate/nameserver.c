@@ -16,6 +16,7 @@ struct DnsClient {
     TAILQ_ENTRY(DnsClient) link;
     Gate *gate;
     Address address; /* that it connected to */
+    Origin origin;
     Peer peer;
     Buffer in;
 };
@@ -30,7 +31,7 @@ static DnsCode find_address(Gate *gate, const Target *target, int family, Addres
 }
 
 /* Returns the answer's size, which is 0 if there is to be none. */
-static size_t respond(Gate *gate, const void *packet, size_t size, uint8_t answer[static DNS_ANSWER_MAX]) {
+static size_t respond(Gate *gate, Origin origin, const void *packet, size_t size, uint8_t answer[static DNS_ANSWER_MAX]) {
     Address address = {0};
     DnsQuery query;
     Target target;
@@ -39,7 +40,7 @@ static size_t respond(Gate *gate, const void *packet, size_t size, uint8_t answe
     if (!is_dns || query.problem != DNS_NOERROR) {
         Verdict verdict = verdict_new(REASON_PROTOCOL, "it is not a DNS query");
 
-        report_lookup(&gate->reporter, "", 0, "none", NULL, &verdict);
+        report_lookup(&gate->reporter, origin, "", 0, "none", NULL, &verdict);
         return is_dns ? dns_answer(&query, query.problem, NULL, answer) : 0;
     }
 
@@ -53,7 +54,7 @@ static size_t respond(Gate *gate, const void *packet, size_t size, uint8_t answe
                                  : DNS_NXDOMAIN;
 
     const Address *found = address.family ? &address : NULL;
-    report_lookup(&gate->reporter, is_name ? target.host : query.name, is_name ? strlen(target.host) : query.name_size,
+    report_lookup(&gate->reporter, origin, is_name ? target.host : query.name, is_name ? strlen(target.host) : query.name_size,
                   dns_type_format(query.type).text, found, &verdict);
     return dns_answer(&query, code, found, answer);
 }
@@ -80,7 +81,8 @@ int nameserver_receive(Gate *gate, int fd, void *userdata) {
         return r;
 
     /* The control data names the address that was asked, and makes that the answer's source. */
-    data = (struct iovec){answer, respond(gate, packet, (size_t) size, answer)};
+    Origin origin = origins_find(gate->origins, IPPROTO_UDP, ntohs(sender.in.sin_port));
+    data = (struct iovec){answer, respond(gate, origin, packet, (size_t) size, answer)};
     if (data.iov_len > 0)
         (void) sendmsg(fd, &header, 0);
     return 1;
@@ -92,6 +94,7 @@ static void report_other_protocol(const DnsClient *client) {
     Target target;
 
     (void) gate_target(gate, &client->address, DNS_PORT, &target);
+    target.origin = client->origin;
     report_refusal(&gate->reporter, &(Attempt){.protocol = "tcp", .target = &target, .verdict = &verdict},
                    egress_is_alarm(&gate->egress, &target));
 }
@@ -116,7 +119,7 @@ static bool answer_queries(DnsClient *client) {
 
         if (client->in.size < 2 + length)
             return length <= QUERY_MAX;
-        size_t size = respond(client->gate, data + 2, length, answer + 2);
+        size_t size = respond(client->gate, client->origin, data + 2, length, answer + 2);
         if (size == 0)
             return false;
         answer[0] = (uint8_t) (size >> 8);
@@ -143,7 +146,7 @@ static void on_client(void *userdata) {
         client_free(client);
 }
 
-void nameserver_accept(Gate *gate, int fd, const Address *address) {
+void nameserver_accept(Gate *gate, int fd, const Address *address, Origin origin) {
     DnsClient *client = calloc(1, sizeof(DnsClient));
     if (!client) {
         fd_close(fd);
@@ -154,6 +157,7 @@ void nameserver_accept(Gate *gate, int fd, const Address *address) {
 
     client->gate = gate;
     client->address = *address;
+    client->origin = origin;
     TAILQ_INSERT_TAIL(&gate->dns_clients, client, link);
     gate->dns_client_count++;
     if (peer_open(&client->peer, gate->event, fd, on_client, client) < 0)

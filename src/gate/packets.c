@@ -10,7 +10,7 @@
 static void report_packet(Gate *gate, Reader packet) {
     uint32_t first = reader_number(&packet, 1), protocol;
     bool is_ipv4 = first >> 4 == 4;
-    uint16_t port = 0;
+    uint16_t port = 0, source_port = 0;
     Target target;
 
     reader_take(&packet, is_ipv4 ? 8 : 5);
@@ -18,18 +18,20 @@ static void report_packet(Gate *gate, Reader packet) {
     reader_take(&packet, is_ipv4 ? 6 : 17);
     Reader destination = reader_take(&packet, is_ipv4 ? 4 : 16);
     if (packet.failed) {
-        journal_count_lost(gate->reporter.journal, 1);
+        journal_count_lost(gate->reporter.journal, LOSS_BUFFER, 1);
         return;
     }
     if (protocol == IPPROTO_UDP) {
-        /* IPv4's options, and the source port. */
-        reader_take(&packet, (is_ipv4 ? 4 * (MAX(first & 0xf, 5) - 5) : 0) + 2);
+        /* IPv4's options. */
+        reader_take(&packet, is_ipv4 ? 4 * (MAX(first & 0xf, 5) - 5) : 0);
+        source_port = (uint16_t) reader_number(&packet, 2);
         port = (uint16_t) reader_number(&packet, 2);
     }
 
     Address address = address_from_bytes(is_ipv4 ? AF_INET : AF_INET6, destination.data);
     bool is_icmp = protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6, is_udp = protocol == IPPROTO_UDP;
     (void) gate_target(gate, &address, port, &target);
+    target.origin = origins_find(gate->origins, is_icmp ? IPPROTO_ICMP : protocol, source_port);
 
     Verdict verdict = verdict_new(REASON_PROTOCOL, "only TCP can leave a task, not %s",
                                   is_udp    ? "UDP"

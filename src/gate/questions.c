@@ -113,7 +113,7 @@ static void record(const Question *question, const Outcome *outcome, const char 
         record_text(&record, "CORDON_VERDICT", "ask");
         record_text(&record, "CORDON_RULE", question->verdict.rule);
     }
-    journal_write(reporter->journal, &record);
+    (outcome && outcome->caller ? report_write_always : report_write)(reporter, &record, question->target.origin);
 }
 
 static void question_free(Question *question) {

@@ -26,6 +26,11 @@ void record_request(Record *record, const Exchange *exchange) {
         record_text(record, "CORDON_QUERY", uri_query(uri));
 }
 
+/* What a person has approved cannot come in floods, and is never left out. */
+static bool is_approved(const Exchange *exchange) {
+    return exchange->was_held && verdict_allows(&exchange->verdict);
+}
+
 static void write_request(Record *record, const Exchange *exchange, const Verdict *verdict) {
     const Warden *warden = warden_of(exchange->session);
     Address address = intercept_address(exchange->session);
@@ -38,13 +43,12 @@ static void write_request(Record *record, const Exchange *exchange, const Verdic
                       (unsigned long long) exchange->question);
     record_verdict(record, verdict_allows(verdict), verdict->rule);
     record_text(record, "CORDON_REASON", reason_name(verdict->reason));
-    journal_write(warden->gate->reporter.journal, record);
+    (is_approved(exchange) ? report_write_always : report_write)(&warden->gate->reporter, record,
+                                                                 exchange->session->target.origin);
 }
 
-/* What a person has approved cannot come in floods, and is never left out. */
 static bool may_record(const Exchange *exchange, Allowance *allowance) {
-    return (exchange->was_held && verdict_allows(&exchange->verdict)) ||
-           report_may_record(&warden_of(exchange->session)->gate->reporter, allowance);
+    return is_approved(exchange) || report_may_record(&warden_of(exchange->session)->gate->reporter, allowance);
 }
 
 /* It is no trespass to ask what the profile foresaw, to do too much at once, or not to trust the gate's authority. */

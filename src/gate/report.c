@@ -6,15 +6,54 @@
 
 #define RECORDS_BURST 20000
 #define RECORDS_PER_SECOND 200
+#define QUEUE_MAX (8 * MIB)
 #define NOTICES_BURST 256
 #define NOTICES_PER_SECOND 10
 /* Of messages that a keeper has not read. */
 #define NOTICES_BACKLOG_MAX (1 * MIB)
 
+static void report_overrun(void *userdata) {
+    Reporter *reporter = userdata;
+    const char *cause = journal_overrun(reporter->journal);
+
+    if (!cause || reporter->overrun_reported)
+        return;
+
+    Draft draft = draft_new(MESSAGE_OVERRUN, 0);
+    draft_text(&draft, FIELD_MESSAGE, cause);
+    reporter->overrun_reported = link_send(reporter->keeper, &draft) >= 0;
+}
+
+void report_guard(Reporter *reporter, const Message *spec) {
+    Limits limits = limits_from_message(spec);
+
+    reporter->level = audit_level_of(spec);
+    journal_guard(reporter->journal, &(JournalTerms){.records_max = limits.of[LIMIT_AUDIT_RECORDS],
+                                                     .bytes_max = limits.of[LIMIT_AUDIT_SIZE],
+                                                     .queue_max = QUEUE_MAX,
+                                                     .is_strict = reporter->level == AUDIT_LEVEL_STRICT,
+                                                     .on_turn = report_overrun,
+                                                     .userdata = reporter});
+}
+
+void report_write_always(Reporter *reporter, Record *record, Origin origin) {
+    if (origin.process > 0)
+        record_number(record, "CORDON_PROCESS", origin.process);
+    if (origin.handle > 0)
+        record_number(record, "CORDON_HANDLE", origin.handle);
+    journal_write(reporter->journal, record);
+}
+
+/* Look-ups of names that are not allowed are harmless and many, and must not use up the room for refusals. */
+void report_write(Reporter *reporter, Record *record, Origin origin) {
+    record->portion = record->priority <= LOG_WARNING && record->event != AUDIT_DNS ? PORTION_BLOCKED : PORTION_NETWORK;
+    report_write_always(reporter, record, origin);
+}
+
 bool report_may_record(Reporter *reporter, Allowance *allowance) {
-    if (allowance_take(allowance, RECORDS_BURST, RECORDS_PER_SECOND))
+    if (reporter->level == AUDIT_LEVEL_STRICT || allowance_take(allowance, RECORDS_BURST, RECORDS_PER_SECOND))
         return true;
-    journal_count_lost(reporter->journal, 1);
+    journal_count_lost(reporter->journal, LOSS_RATE, 1);
     return false;
 }
 
@@ -43,7 +82,7 @@ Sentence sentence_blocked(const Attempt *attempt) {
     return sentence;
 }
 
-void report_lookup(Reporter *reporter, const char *name, size_t size, const char *type, const Address *address,
+void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type, const Address *address,
                    const Verdict *verdict) {
     AUTO(buffer_done) Buffer escaped = {0};
 
@@ -60,7 +99,7 @@ void report_lookup(Reporter *reporter, const char *name, size_t size, const char
     if (address)
         record_text(&record, "CORDON_ANSWER", address_format(address).text);
     add_verdict(&record, verdict);
-    journal_write(reporter->journal, &record);
+    report_write(reporter, &record, origin);
 }
 
 void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic *traffic) {
@@ -87,7 +126,7 @@ void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic
         record_number(&record, "CORDON_BYTES_RECEIVED", traffic->received);
         record_number(&record, "CORDON_WALL_USEC", traffic->wall_usec);
     }
-    journal_write(reporter->journal, &record);
+    report_write(reporter, &record, attempt->target->origin);
 }
 
 static void send_with_omitted(Reporter *reporter, Draft *draft) {
@@ -121,7 +160,7 @@ void report_refusal(Reporter *reporter, const Attempt *attempt, bool is_alarm) {
     if (report_may_record(reporter, attempt->is_packet ? &reporter->packets : &reporter->refusals)) {
         Record record = record_new(AUDIT_CONNECT, "B%s.", sentence.text + 1);
         add_attempt(&record, attempt);
-        journal_write(reporter->journal, &record);
+        report_write(reporter, &record, attempt->target->origin);
     }
     report_to_keeper(reporter, attempt, is_alarm);
 }
@@ -143,6 +182,8 @@ Verdict report_limit(Reporter *reporter, const Limits *limits, Limit limit) {
 void report_synced(Reporter *reporter, uint64_t id) {
     Draft draft = draft_new(MESSAGE_REPLY, id);
 
+    journal_report_losses(reporter->journal);
+    report_overrun(reporter);
     /* One command's flood should not leave the next one unexplained. */
     reporter->notices = reporter->alarms = (Allowance){0};
     send_with_omitted(reporter, &draft);

@@ -5,12 +5,15 @@
 
 #include "audit/journal.h"
 #include "base/allowance.h"
+#include "policy/audit-level.h"
 #include "policy/egress.h"
 #include "wire/link.h"
 
 typedef struct Reporter {
     Journal *journal;
     Link *keeper;
+    AuditLevel level;
+    bool overrun_reported;
     Allowance lookups, connections, refusals, packets, requests, secrets, questions, notices, alarms;
     uint64_t omitted; /* refusals that the keeper has not heard of */
     bool limit_reported[LIMIT_COUNT];
@@ -37,11 +40,18 @@ typedef struct Sentence {
 
 Sentence sentence_blocked(const Attempt *attempt);
 
+/* Puts the journal under the task's budget and level. */
+void report_guard(Reporter *reporter, const Message *spec);
+/* Adds the process and the command, and writes it within the task's budget. */
+void report_write(Reporter *reporter, Record *record, Origin origin);
+/* The same, outside the budget, for what a person has decided. */
+void report_write_always(Reporter *reporter, Record *record, Origin origin);
+
 /* Whether a record of that kind may be written now. If not, it is counted as lost. */
 bool report_may_record(Reporter *reporter, Allowance *allowance);
 
 /* The name is any bytes. The address is what was answered, or NULL. */
-void report_lookup(Reporter *reporter, const char *name, size_t size, const char *type, const Address *address,
+void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type, const Address *address,
                    const Verdict *verdict);
 void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic *traffic);
 /* Call it before the task can see the refusal. */

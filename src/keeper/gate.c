@@ -1,15 +1,18 @@
 #include "keeper/gate.h"
 
 #include <sys/socket.h>
+#include <time.h>
 
 #include "base/fd.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "keeper/client.h"
 #include "keeper/job.h"
+#include "keeper/witness.h"
 #include "policy/egress.h"
 
 #define GATE_MESSAGE_MAX (8 * KIB)
+#define FAREWELL_PATIENCE_USEC (9 * USEC_PER_SEC)
 #define EXPOSES_WAITING_MAX 64
 /* A SYNC has the ID of its job's handle. */
 #define ID_EXPOSE (UINT64_C(1) << 63)
@@ -124,6 +127,12 @@ static void on_denied(Keeper *keeper, const Message *message) {
     clients_broadcast(keeper, &draft, true);
 }
 
+static void on_overrun(Keeper *keeper, const Message *message) {
+    AUTO_FREE char *cause = text_escaped(message_text(message, FIELD_MESSAGE) ?: "");
+
+    witness_overrun(keeper, cause ?: "");
+}
+
 static int give_socket(Keeper *keeper, const Message *request) {
     uint64_t family = message_number(request, FIELD_FAMILY, 0);
     Error error = {ERROR_FAILED, "cannot make a socket in the task's network"};
@@ -147,7 +156,11 @@ static int on_message(Link *link, const Message *message, void *userdata) {
     case MESSAGE_DENIED:
         on_denied(keeper, message);
         return 0;
+    case MESSAGE_OVERRUN:
+        on_overrun(keeper, message);
+        return 0;
     case MESSAGE_CLOSE:
+        keeper->gate_lost = message_number(message, FIELD_OMITTED, 0);
         return -ESHUTDOWN;
     case MESSAGE_SOCKET:
         return give_socket(keeper, message);
@@ -177,6 +190,7 @@ static void on_close(Link *link, int code, void *userdata) {
             "The gate has died. The task has no network, and records of its last connections may be missing.");
 
         journal_write(keeper->journal, &record);
+        witness_overrun(keeper, "its gate died");
         raise_alarm(keeper, "has died");
     }
     answer_expose(keeper, NULL);
@@ -196,5 +210,17 @@ int gate_connect(Keeper *keeper) {
 }
 
 void gate_disconnect(Keeper *keeper) {
-    keeper->gate = link_free(keeper->gate);
+    if (keeper->gate)
+        (void) shutdown(link_stream(keeper->gate)->fd, SHUT_WR);
+}
+
+uint64_t gate_await_end(Keeper *keeper) {
+    uint64_t deadline = now_usec(CLOCK_MONOTONIC) + FAREWELL_PATIENCE_USEC, now;
+    Message message;
+
+    while (keeper->gate && (now = now_usec(CLOCK_MONOTONIC)) < deadline &&
+           stream_receive(link_stream(keeper->gate), deadline - now, &message) >= 0)
+        if (message.type == MESSAGE_CLOSE)
+            return message_number(&message, FIELD_OMITTED, 0);
+    return keeper->gate_lost;
 }

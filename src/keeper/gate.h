@@ -7,7 +7,10 @@
 
 int gate_connect(Keeper *keeper);
 /* Has the gate write its last records and exit. */
+/* Tells it that the task has ended. */
 void gate_disconnect(Keeper *keeper);
+/* After that. Returns the number of its records that the journal has not heard of. */
+uint64_t gate_await_end(Keeper *keeper);
 
 /* Asks for every refusal so far. Returns whether job_resume() will follow. */
 bool gate_sync(Keeper *keeper, uint64_t handle);

@@ -11,6 +11,7 @@
 #include "keeper/rejoin.h"
 #include "keeper/tap.h"
 #include "keeper/watch.h"
+#include "keeper/witness.h"
 
 #define BUFFERED_MAX (64 * MIB)
 /* An archive can be far larger than the disk that it comes from, if the task means it to be. */
@@ -251,6 +252,7 @@ static void finish(Job *job) {
     TAILQ_REMOVE(&keeper->jobs, job, link);
     TAILQ_INSERT_TAIL(&keeper->jobs, job, link);
     job->timer = sd_event_source_disable_unref(job->timer);
+    witness_look(keeper);
     outcome_settle(job);
     job->group = NULL;
     job_update(job);
@@ -293,6 +295,8 @@ static int receive_exit(Job *job, const Message *message) {
     if (job->failed)
         message_error(message, &job->error);
 
+    if (job->operation == OPERATION_COMMAND)
+        witness_settle(job->keeper);
     watch_check(job->keeper, job);
     job->exited = true;
     job->exited_at = now_usec(CLOCK_MONOTONIC);

@@ -16,6 +16,7 @@ typedef struct Client Client;
 typedef struct Expose Expose;
 typedef struct Job Job;
 typedef struct Group Group;
+typedef struct Witness Witness;
 typedef struct History History;
 typedef struct Recorder Recorder;
 
@@ -50,6 +51,9 @@ typedef struct Keeper {
     uint64_t collect_until; /* while it lingers */
     sd_event_source *deadline, *idle;
     Watch watch;
+    Witness *witness; /* if the task is watched */
+    bool paused;      /* for the journal to catch up */
+    uint64_t gate_lost; /* records that the gate left unwritten when it ended */
 } Keeper;
 
 /* Starts the task's clocks: someone now knows of it. */

@@ -12,9 +12,9 @@
 #include "keeper/history.h"
 #include "keeper/job.h"
 #include "keeper/recorder.h"
+#include "keeper/witness.h"
 #include "wire/confine.h"
 
-#define JOURNAL_PATIENCE_USEC (5 * USEC_PER_SEC)
 /* init sends nothing larger than a chunk of output. */
 #define INIT_MESSAGE_MAX (STREAM_CHUNK + 4 * KIB)
 
@@ -104,7 +104,7 @@ static int start(Keeper *keeper) {
                       keeper, &keeper->startup)) < 0 ||
         (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
                       on_init_close, keeper, &keeper->init)) < 0 ||
-        (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 || (r = gate_connect(keeper)) < 0 ||
+        (r = witness_start(keeper)) < 0 || (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 || (r = gate_connect(keeper)) < 0 ||
         (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
@@ -120,11 +120,13 @@ static void finish(Keeper *keeper) {
         job_abandon(job);
     clients_close(keeper);
 
-    keeper->ledger.records_lost = journal_flush(keeper->journal, JOURNAL_PATIENCE_USEC);
-    keeper->ledger.records_lost += recorder_flush(keeper);
-    keeper_save(keeper);
     /* This returns when the PID namespace is empty. */
     (void) waitid(P_PIDFD, KEEPER_FD_INIT_PROCESS, &info, WEXITED);
+    keeper->ledger.records_lost = witness_finish(keeper);
+    keeper->ledger.records_lost += recorder_flush(keeper);
+    keeper->ledger.records_lost += gate_await_end(keeper);
+    keeper->ledger.keeper_finished = true;
+    keeper_save(keeper);
 }
 
 int main(void) {

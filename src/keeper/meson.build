@@ -24,5 +24,6 @@ executable('cordon-keeper',
     'snapshot.c',
     'tap.c',
     'watch.c',
-    dependencies: [store_dep, unit_dep],
+    'witness.c',
+    dependencies: [store_dep, unit_dep, scribe_dep],
     install: true, install_dir: libexecdir)

@@ -72,7 +72,7 @@ static void send_piece(Recorder *recorder, Record *record) {
     if (recorder->backlog.failed) {
         recorder->backlog.failed = false;
         record_done(record);
-        journal_count_lost(recorder->journal, 1);
+        journal_count_lost(recorder->journal, LOSS_JOURNAL, 1);
     }
     (void) on_retry(NULL, 0, recorder);
 }

@@ -6,6 +6,7 @@
 #include "keeper/group.h"
 #include "keeper/health.h"
 #include "keeper/job.h"
+#include "keeper/witness.h"
 #include "unit/usage.h"
 
 /* A full disk raises no event, so we poll, and the other two come along. */
@@ -187,8 +188,12 @@ static int on_timer(sd_event_source *source, uint64_t now, void *userdata) {
     watch_check(keeper, NULL);
     groups_prune(keeper);
     keeper->watch.timer = sd_event_source_disable_unref(keeper->watch.timer);
-    if (!TAILQ_EMPTY(&keeper->groups))
+    if (TAILQ_EMPTY(&keeper->groups))
+        witness_settle(keeper);
+    else {
+        witness_look(keeper);
         watch_wake(keeper);
+    }
     return 0;
 }
 

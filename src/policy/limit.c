@@ -36,6 +36,10 @@ const LimitInfo limit_info[LIMIT_COUNT] = {
                         5 * USEC_PER_MINUTE, USEC_PER_SEC, USEC_PER_DAY},
     [LIMIT_SNAPSHOTS] = {"Task", "SnapshotSizeMax", "snapshot_size_max", "snapshot", QUANTITY_SIZE, 16 * GIB, 0,
                          UNLIMITED},
+    [LIMIT_AUDIT_RECORDS] = {"Task", "AuditRecordsMax", "audit_records_max", "audit record", QUANTITY_COUNT, 1000000,
+                             100, UNLIMITED},
+    [LIMIT_AUDIT_SIZE] = {"Task", "AuditSizeMax", "audit_size_max", "audit size", QUANTITY_SIZE, 512 * MIB, 64 * KIB,
+                          UNLIMITED},
 };
 
 Limit limit_by_key(const char *key) {

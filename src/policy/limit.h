@@ -28,6 +28,8 @@ typedef enum Limit {
     LIMIT_HOLD,
     LIMIT_APPROVAL,
     LIMIT_SNAPSHOTS,
+    LIMIT_AUDIT_RECORDS,
+    LIMIT_AUDIT_SIZE,
     LIMIT_COUNT,
 } Limit;
 

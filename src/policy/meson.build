@@ -5,6 +5,7 @@ policy_sources = [
     'address.c',
     'advice.c',
     'attachment.c',
+    'audit-level.c',
     'conf-files.c',
     'egress-request.c',
     'egress-spec.c',

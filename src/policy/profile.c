@@ -6,6 +6,7 @@
 #include "base/strv.h"
 #include "policy/access.h"
 #include "policy/attachment.h"
+#include "policy/audit-level.h"
 #include "policy/filter.h"
 #include "policy/name.h"
 #include "policy/profile-network.h"
@@ -62,6 +63,7 @@ static const Key keys[] = {
     {"Task", "AsRoot", KEY_FLAG, true, offsetof(Profile, as_root), NULL, NULL},
     {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
     {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL, NULL},
+    {"Task", "Audit", KEY_TEXT, true, offsetof(Profile, audit), audit_level_check, NULL},
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
     {"Task", "Record", KEY_FLAG, false, offsetof(Profile, record), NULL, NULL},
     {"Task", "RecordSizeMax", KEY_SIZE, false, offsetof(Profile, record_size), check_record_size, NULL},
@@ -106,6 +108,7 @@ int profile_new(const char *name, Profile **ret) {
         .agent = strdup(""),
         .isolation = strdup("native"),
         .image = strdup("host"),
+        .audit = strdup("commands"),
         .limits = limits_default(),
         .record_size = 32 * MIB,
         .record_command_size = 8 * MIB,
@@ -116,7 +119,7 @@ int profile_new(const char *name, Profile **ret) {
                     .pypi_index = strdup(""),
                     .npm_registry = strdup("")},
     };
-    if (!profile->name || !profile->description || !profile->agent || !profile->isolation || !profile->image ||
+    if (!profile->name || !profile->description || !profile->agent || !profile->isolation || !profile->image || !profile->audit ||
         !profile->network.on_denied || !profile->network.upstream_proxy || !profile->network.pypi_index ||
         !profile->network.npm_registry)
         return -ENOMEM;
@@ -134,6 +137,7 @@ Profile *profile_free(Profile *profile) {
     strv_free(profile->groups);
     free(profile->isolation);
     free(profile->image);
+    free(profile->audit);
     strv_free(profile->images);
     strv_free(profile->files);
     strv_free(profile->environment);
@@ -307,11 +311,19 @@ static int apply_limit_option(Profile *profile, Limit limit, uint64_t maximum, c
     return 0;
 }
 
+/* A hold and a trail are for whoever looks into an incident, so the caller cannot cut them short. */
+static bool is_for_investigators(Limit limit) {
+    return limit == LIMIT_HOLD || limit == LIMIT_AUDIT_RECORDS || limit == LIMIT_AUDIT_SIZE;
+}
+
 int profile_apply_option(Profile *profile, const Limits *maximum, const char *name, const char *value, Error *error) {
     Limit limit = limit_by_key(name);
-    /* A hold is for whoever looks into an alarm, so the caller cannot cut it short. */
-    if (limit == LIMIT_HOLD)
+
+    if (is_for_investigators(limit))
         return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this");
+    if (streq(name, "Audit") && audit_level_by_name(value) < audit_level_by_name(profile->audit))
+        return error_set(error, ERROR_ABOVE_CEILING, "profile %s has Audit=%s, which an option can only raise",
+                         profile->name, profile->audit);
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
     if (root_check_option(profile, name, value, error) < 0)
@@ -347,7 +359,7 @@ void profile_offer_options(Spelling *spelling) {
         if (key->is_option)
             spelling_offer(spelling, key->name);
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (limit != LIMIT_HOLD)
+        if (!is_for_investigators(limit))
             spelling_offer(spelling, limit_info[limit].key);
 }
 

@@ -21,7 +21,7 @@ typedef struct NetworkSettings {
 typedef struct Profile {
     char *name;
     char **files; /* that were read, in order */
-    char *description, *isolation, *image;
+    char *description, *isolation, *image, *audit;
     bool writable_root, as_root;
     char **images; /* the ceiling of those three */
     bool may_write_root, may_be_root;

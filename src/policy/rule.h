@@ -7,11 +7,17 @@
 #define HOST_LENGTH_MAX 253
 #define RULE_LENGTH_MAX 1024
 
+/* The process that wants something, and its command. 0 for what is not known. */
+typedef struct Origin {
+    uint32_t process, handle;
+} Origin;
+
 /* Where a task wants to go. */
 typedef struct Target {
     char host[HOST_LENGTH_MAX + 1]; /* a name in lower case without a final dot, or the address as text */
     Address address;                /* only if the host is an address */
     uint16_t port;                  /* 0 for a protocol that has none */
+    Origin origin;                  /* for the record: no decision depends on it */
 } Target;
 
 typedef struct TargetText {

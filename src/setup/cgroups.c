@@ -78,6 +78,7 @@ static int delegate(int unit, User user, Error *error) {
         CGROUP_TRANSFERS "/cgroup.procs",
         CGROUP_TRANSFERS "/cgroup.kill",
         CGROUP_PAYLOAD "/io.max",
+        CGROUP_PAYLOAD "/cgroup.freeze",
     };
 
     for (size_t i = 0; i < ELEMENTSOF(files); i++)

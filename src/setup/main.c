@@ -22,6 +22,7 @@
 #include "setup/overlay.h"
 #include "setup/root.h"
 #include "setup/scratch.h"
+#include "setup/watch.h"
 #include "unit/disk.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
@@ -39,6 +40,7 @@ typedef struct Setup {
     User user;
     struct ucred gate;
     Ledger ledger;
+    Watching watching;
     int keeper_fds[KEEPER_FD_COUNT];
 } Setup;
 
@@ -80,6 +82,7 @@ static int build(Setup *setup, Error *error) {
 
     if ((r = gate_open(&gate, error)) < 0 || (r = privilege_limit(limits, error)) < 0 ||
         (r = take_runtime_directory(setup, error)) < 0 || (r = cgroups_build(cgroup, limits, setup->user, error)) < 0 ||
+        (r = watch_ask(&setup->watching, &setup->spec.message, cgroup, error)) < 0 ||
         (r = network_build(limits, &listeners, error)) < 0 ||
         (r = gate_equip(&gate, &setup->spec.message, &listeners, error)) < 0)
         return r;
@@ -97,6 +100,9 @@ static int build(Setup *setup, Error *error) {
         (r = setup->keeper_fds[KEEPER_FD_STORE] = disk_open(error)) < 0 ||
         (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0 ||
         (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
+        return r;
+    r = watch_await(&setup->watching, &setup->spec.message, &gate, setup->keeper_fds, &setup->ledger, error);
+    if (r < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
     setup->ledger.scratch_device = device;
@@ -120,6 +126,7 @@ static int record_start(Setup *setup, Error *error) {
         return error_errno(error, r, "cannot write the ledger");
 
     lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate);
+    watch_record_absence(&setup->watching, journal);
     if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
         return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
 
@@ -244,6 +251,7 @@ int main(void) {
         return EXIT_FAILURE;
     }
     setup.limits = limits_from_message(&setup.spec.message);
+    setup.watching = watch_new();
     setup.cgroup = layout_cgroup(&setup.spec.message);
 
     if (build(&setup, &error) >= 0 && record_start(&setup, &error) >= 0 && fork_init(&setup, &error) >= 0)
@@ -256,6 +264,7 @@ int main(void) {
     snprintf(setup.ledger.cause, sizeof(setup.ledger.cause), "%s", error.message);
     (void) ledger_write(setup.keeper_fds[KEEPER_FD_LEDGER], &setup.ledger);
     report(UNIT_FD_STARTUP, &error);
+    watch_done(&setup.watching);
     spec_done(&setup.spec);
     return EXIT_FAILURE;
 }

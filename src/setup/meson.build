@@ -17,6 +17,7 @@ executable('cordon-setup',
     'scratch.c',
     'trust.c',
     'volume.c',
+    'watch.c',
     embed.process(policy_dir / 'host-etc.list', policy_dir / 'task.nft'),
     dependencies: [
         unit_dep,

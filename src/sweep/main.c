@@ -12,6 +12,7 @@
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
 #include "unit/mapping.h"
+#include "unit/watcher.h"
 
 #define PATIENCE_USEC (10 * USEC_PER_SEC)
 
@@ -98,12 +99,17 @@ int main(void) {
             take_result_from_systemd(&ledger);
         if (!has_start_record(spec.id, &ledger))
             lifecycle_record_start(journal, &spec.message, 0, (struct ucred){0});
-        journal_count_lost(journal, ledger.records_lost);
+        journal_count_lost(journal, LOSS_JOURNAL, ledger.records_lost);
+        if (ledger.ring_size > 0 && ledger.commands > 0 && !ledger.keeper_finished)
+            journal_note_gap(journal, LOSS_KEEPER);
         (void) journal_flush(journal, PATIENCE_USEC / 2);
         lifecycle_record_stop(journal, &spec.message, &ledger);
     }
 
     remove_mappings(spec.id);
+    /* The watcher does this when the unit has gone, so that nobody waits for it. */
+    if (!watcher_is_running() && watcher_forget(spec.id) < 0)
+        log_warning("Cannot take task %s out of the watcher's maps.", spec.id);
 
     if (r < 0 || journal_flush(journal, PATIENCE_USEC) > 0) {
         log_warning("Cannot write the stop record of task %s.", spec.id);

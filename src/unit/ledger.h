@@ -30,7 +30,8 @@ typedef enum TaskState {
     X(DISK_FAILED, "disk-failed", \
       "was ended because its scratch could not be written: the host's disk is full or faulty") \
     X(INTERRUPTED, "interrupted", "was cut off when the host went down") \
-    X(UNKNOWN, "unknown", "has ended, and the record of how was lost")
+    X(UNKNOWN, "unknown", "has ended, and the record of how was lost") \
+    X(AUDIT, "audit", "was stopped to keep its audit trail whole")
 
 typedef enum TaskResult {
 #define X(result, name, phrase) RESULT_##result,
@@ -59,6 +60,8 @@ typedef struct Ledger {
     uint64_t store_used;
     /* Who may write records. The stop record repeats it, in case the journal has dropped the start record. */
     uint32_t keeper_uid, keeper_pid, gate_uid, gate_pid;
+    uint64_t ring_size;       /* 0 if the task is not watched */
+    uint64_t keeper_finished; /* so records_lost is all that is missing */
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

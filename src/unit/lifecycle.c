@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "policy/audit-level.h"
 #include "policy/limit.h"
 #include "unit/usage.h"
 
@@ -18,6 +19,7 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
                                quantity_format(QUANTITY_SIZE, limits.of[LIMIT_SCRATCH]).text);
 
     record_number(&record, "CORDON_OWNER_UID", message_number(spec, FIELD_OWNER_UID, 0));
+    record_text(&record, "CORDON_AUDIT", audit_level_name(audit_level_of(spec)));
     record_text(&record, "CORDON_ISOLATION", message_text(spec, FIELD_ISOLATION));
     record_text(&record, "CORDON_IMAGE", message_text(spec, FIELD_IMAGE));
     record_text(&record, "CORDON_PARENT_TASK", message_text(spec, FIELD_PARENT_TASK));

@@ -92,6 +92,12 @@ typedef enum MessageType {
     MESSAGE_READ_DIFF,
     MESSAGE_SHARE,
     MESSAGE_ADOPT,
+
+    /* From cordon-setup to cordon-watch, which answers with a task's ring and its tally; and then to the gate, with the
+     * tally if there is one. */
+    MESSAGE_WATCH,
+    /* From the gate of a strict task to the keeper: it must stop, for the reason in MESSAGE. */
+    MESSAGE_OVERRUN,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -281,7 +287,10 @@ typedef enum FieldType {
     /* Users. */ \
     X(OTHER_APPROVER, FLAG, NULL) \
     X(PAST_CEILING, FLAG, NULL) \
-    X(ALL_USERS, FLAG, NULL)
+    X(ALL_USERS, FLAG, NULL) \
+    /* An AuditLevel, and the ID of the cgroup to watch. */ \
+    X(AUDIT, NUMBER, NULL) \
+    X(CGROUP, NUMBER, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

@@ -18,6 +18,7 @@ fuzzers = {
     'request': [proxy_dep],
     'settings': [policy_dep],
     'sieve': [proxy_dep],
+    'sighting': [scribe_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
     'trail': [report_dep],

@@ -202,9 +202,9 @@ static void a_callers_losses_are_reported_together(void **state) {
     AUTO(journal_freep) Journal *journal = journal_in(state, NULL);
     AUTO(buffer_done) Buffer seen = {0};
 
-    journal_count_lost(journal, 3);
+    journal_count_lost(journal, LOSS_BUDGET, 3);
     assert_int_equal(journal_flush(journal, 0), 3);
-    journal_count_lost(journal, 4);
+    journal_count_lost(journal, LOSS_BUDGET, 4);
 
     AUTO_CLOSE int fd = listen_in(state);
     assert_int_equal(journal_flush(journal, 0), 0);

@@ -28,7 +28,7 @@ sources() {
         done
 }
 
-# Its compile_commands.json has every C file, with flags that clang understands.
+# Its compile_commands.json has every C file but the BPF programs, with flags that clang understands.
 configure_clang() {
     CC=clang configure clang -Db_sanitize=address,undefined -Db_lundef=false -Dstatic_init=false -Dtests=true \
         -Dfuzzers=true
@@ -46,7 +46,7 @@ tidy_all() {
     export -f tidy
     export builds
     # shellcheck disable=SC2016 # for the inner shell
-    sources '\.c$' | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$1"' tidy
+    sources '\.c$' | grep -v '\.bpf\.c$' | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$1"' tidy
 }
 
 stage_lint() {
