@@ -3,8 +3,8 @@
 /* From the fields of a journal entry, each NAME=VALUE, to its envelope and to a record.
  *
  * A record is a JSON object: "id" (of the task, or empty), "time_usec", "message", "priority", "labels", and each other
- * CORDON_ field under the rest of its name in lower case. All but the time and the labels are strings, each one
- * printable line. */
+ * CORDON_ field under the rest of its name in lower case. All but the time, the labels and the lists "volumes" and
+ * "read_only_paths" are strings, each one printable line. */
 
 #include "trail/json.h"
 

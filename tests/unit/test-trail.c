@@ -171,6 +171,12 @@ static void a_record_keeps_its_released_form(void **state) {
                               "\"path\":\"a\\\\x1b[2J\\\\xff\",\"message\":\"Two\\\\nlines\"}");
 }
 
+static void a_field_that_repeats_is_also_a_list(void **state) {
+    json_auto_t *record = record_at(5, "start|VOLUME=a:/a|VOLUME=b:/b"), *both = json_pack("[ss]", "a:/a", "b:/b");
+
+    assert_true(json_equal(json_object_get(record, "volumes"), both));
+}
+
 static void a_records_time_is_the_kernels_but_never_after_its_arrival(void **state) {
     Envelope plain = envelope_of("_SOURCE_REALTIME_TIMESTAMP=80");
     Envelope seen = envelope_of("_SOURCE_REALTIME_TIMESTAMP=80|CORDON_TIME_USEC=70");
@@ -295,6 +301,7 @@ int main(void) {
         test_with_judge(each_writer_has_its_own_numbers_and_a_repeat_is_dropped),
         test_with_judge(records_that_were_skipped_on_purpose_are_no_gap),
         cmocka_unit_test(a_record_keeps_its_released_form),
+        cmocka_unit_test(a_field_that_repeats_is_also_a_list),
         cmocka_unit_test(a_records_time_is_the_kernels_but_never_after_its_arrival),
         cmocka_unit_test(what_the_kernel_saw_moves_ahead_but_not_of_its_command),
         cmocka_unit_test(filters_of_one_kind_are_alternatives_and_all_kinds_must_hold),
