@@ -117,6 +117,19 @@ empties a list.
 	missing. _SOURCE_ must hold no symbolic link. Sockets in it cannot be connected
 	to. Not an option.
 
+*Audit=*_commands|full|strict_
+	What is recorded. *commands*: what comes through the API, look-ups and
+	connections. *full*, the default: also each program that is executed, each file
+	that is changed and each system call that is refused, and the process behind a
+	connection; what cannot be recorded is reported in a *lost* record. *strict*: the
+	same, but the task is frozen or stopped before a record is lost, and does not
+	start without *cordon-watch.service*. An option can only raise it.
+
+*AuditRecordsMax=*, *AuditSizeMax=*
+	The records that the task may cause in its life, and their bytes: 1000000 and
+	512M by default. Of each, 40% is for programs, 35% for files, 5% for system
+	calls, 15% for the network and 5% for what is blocked there. Not options.
+
 *LogOutput=*_yes|no_
 	Also write what commands print to the journal, a record a line, up to 32M for
 	the task. No by default.

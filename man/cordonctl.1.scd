@@ -202,7 +202,7 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 
 *doctor* [*--json*]
 	Checks each thing that cordon needs of the host, says how to meet those that
-	fail, and ends by running *true* in a real task.
+	fail, runs *true* in a real task, and ends with the state of the watcher.
 
 # TASK OPTIONS
 
@@ -235,6 +235,8 @@ options marked \* can be repeated.
 :  a host or a request that needs approval, as in Ask=
 |  *--secret* _NAME_:_VARIABLE_:_HOST_ \*
 :  puts a placeholder in _VARIABLE_, which becomes the secret on its way to _HOST_
+|  *--audit* _LEVEL_
+:  Audit
 |  *--isolation* _TIER_, *--image* _NAME_
 :  Isolation and Image
 |  *--writable-root*, *--as-root*

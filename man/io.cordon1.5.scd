@@ -523,7 +523,8 @@ then gives *Busy*. For much data, give busctl a *--timeout*.
 *Result* (s)
 	Empty until the task has ended; then finished (its creator was done with it),
 	stopped, abandoned (its creator went away), timeout, idle, killed (its keeper
-	was), denied (by *OnDenied=*), disk-failed (a write to its scratch did) or failed.
+	was), denied (by *OnDenied=*), audit (by *Audit=strict*),
+	disk-failed (a write to its scratch did) or failed.
 	In the journal also setup-failed, interrupted (the host went down) and unknown.
 
 *Limits* (a{st})
@@ -531,7 +532,8 @@ then gives *Busy*. For much data, give busctl a *--timeout*.
 	io_read_bandwidth_max, io_write_bandwidth_max, io_read_iops_max,
 	io_write_iops_max, runtime_max_usec, idle_timeout_usec, commands_max,
 	collect_usec, connections_max, open_connections_max, bytes_sent_max,
-	bytes_received_max, snapshot_size_max, hold_usec and approval_timeout_usec. 2^64-1 means none.
+	bytes_received_max, snapshot_size_max, audit_records_max, audit_size_max,
+	hold_usec and approval_timeout_usec. 2^64-1 means none.
 
 *Usage* (a{st})
 	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,

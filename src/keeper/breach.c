@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "keeper/witness.h"
+
 Breach breach_of_limit(const Keeper *keeper, Limit limit, const char *result) {
     const LimitInfo *info = &limit_info[limit];
 
@@ -28,6 +30,8 @@ Sentence breach_sentence(const Breach *breach, const char *subject) {
 void breach_record(Keeper *keeper, const Breach *breach, uint64_t handle) {
     char subject[32] = "The task";
 
+    /* What led to it comes first. */
+    witness_look(keeper);
     if (handle > 0)
         snprintf(subject, sizeof(subject), "Command %" PRIu64, handle);
 

@@ -108,7 +108,7 @@ int profile_new(const char *name, Profile **ret) {
         .agent = strdup(""),
         .isolation = strdup("native"),
         .image = strdup("host"),
-        .audit = strdup("commands"),
+        .audit = strdup("full"),
         .limits = limits_default(),
         .record_size = 32 * MIB,
         .record_command_size = 8 * MIB,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, ".")
 from bus import Manager  # noqa: E402
-from harness import Task, cordonctl, host, wait_until  # noqa: E402
+from harness import PROFILES, Task, cordonctl, host, records, wait_until  # noqa: E402
 from images import Image, archive, entry  # noqa: E402
 from internet import ECHO, ROOT, SERVER, Internet  # noqa: E402
 from people import People  # noqa: E402
@@ -228,6 +228,41 @@ def copy_in(count=10000, rounds=ROUNDS):
         cordon, tar = map(statistics.median, zip(*((by_cordon(), by_tar()) for _ in range(rounds))))
     return (f"{count} files: cordonctl cp {cordon:.2f} s, tar | tar {tar:.2f} s: {cordon / tar:.2f}x "
             f"(medians of {rounds})")
+
+
+def write_c_project(directory, files):
+    """Each file has 20 small functions, and the headers that programs usually have."""
+    directory.mkdir()
+    headers = "".join(f"#include <{name}.h>\n" for name in ("errno", "stdio", "stdlib", "string", "unistd"))
+    for file in range(files):
+        (directory / f"f{file}.c").write_text(headers + "".join(
+            f"int f{file}_{n}(char *s) {{ int h = {n}; for (; *s; s++) h = h * 31 + *s; return printf(\"%d\", h); }}\n"
+            for n in range(20)))
+    (directory / "main.c").write_text("int main(void) { return 0; }\n")
+    (directory / "Makefile").write_text("CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+
+
+@comparison
+def c_build(files=24, rounds=3):
+    """Outside, the watcher's programs are detached, since they cost every process of the host a little."""
+    project = Path("/var/tmp/c-build")
+    write_c_project(project, files)
+    build = ["bash", "-c", "TIMEFORMAT=%R; time make -s -j2; rm main *.o"]
+    times = {"outside": [], "commands": [], "full": []}
+    (PROFILES / "light.conf").write_text("[Task]\nAudit=commands\nCPUQuota=200%\n")
+    host(*build, cwd=project)
+
+    for _ in range(rounds):
+        host("systemctl", "stop", "cordon-watch.service")
+        time.sleep(1)
+        times["outside"].append(float(host(*build, cwd=project).stderr))
+        for level in "commands", "full":
+            with started("--profile", "light", "--audit", level, "--copy-in", project) as task:
+                times[level].append(float(task.exec(*build).stderr))
+        assert records(task.id, "exec") and not records(task.id, "lost")
+    outside, light, full = map(statistics.median, times.values())
+    return (f"outside {outside:.1f} s, Audit=commands {light:.1f} s, Audit=full {full:.1f} s: {full / outside:.2f}x "
+            f"({files} files, medians of {rounds})")
 
 
 def main():

@@ -43,8 +43,9 @@ def records(task_id, event=None, **fields):
 def leftovers():
     """Every trace of any task on the host."""
     units = host("systemctl", "list-units", "--all", "--plain", "--no-legend", "cordon-*.service")
-    found = units.stdout.splitlines()
-    for pattern in ("block/dm-*", "block/loop*/loop", "fs/cgroup/cordon.slice/*/cordon-*"):
+    found = [line for line in units.stdout.splitlines() if "cordon-watch.service" not in line]
+    for pattern in ("block/dm-*", "block/loop*/loop", "fs/cgroup/cordon.slice/*/cordon-*",
+                    "fs/bpf/cordon/*/task-*"):
         found += [str(path) for path in Path("/sys").glob(pattern)]
     for directory, pattern in (("/run/cordon", "*"), ("/var/lib/cordon/scratch", "*"), ("/dev/mapper", "cordon-*")):
         found += [str(path) for path in Path(directory).glob(pattern)]

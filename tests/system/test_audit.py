@@ -36,8 +36,8 @@ def assert_has(record, **fields):
 
 def test_the_story_is_complete_and_in_order(story):
     assert [record["CORDON_EVENT"] for record in story[0]] == [
-        "start", "transfer", "command", "command-exit", "transfer", "command", "limit", "command-exit", "note",
-        "freeze", "thaw", "stop"]
+        "start", "transfer", "command", "exec", "exec", "exec-exit", "exec-exit", "command-exit", "transfer", "command",
+        "exec", "limit", "exec-exit", "command-exit", "note", "freeze", "thaw", "stop"]
 
 
 def test_every_record_is_a_sentence_that_says_whose_it_is(story):

@@ -262,7 +262,7 @@ def test_audit_follows_a_task_until_it_ends(start, spawn):
     assert json.loads(process.stdout.readline())["event"] == "command"
     cordonctl("stop", followed.id)
     assert process.wait(PATIENCE) == 0
-    assert [json.loads(line)["event"] for line in process.stdout] == ["command-exit", "stop"]
+    assert [json.loads(line)["event"] for line in process.stdout] == ["exec", "exec-exit", "command-exit", "stop"]
 
 
 def test_what_profile_show_prints_is_the_same_profile(profile):
@@ -276,7 +276,7 @@ def test_what_profile_show_prints_is_the_same_profile(profile):
 
 def test_doctor_passes_a_sound_host():
     findings = objects("doctor")
-    assert all(finding["ok"] for finding in findings) and findings[-1]["id"] == "task"
+    assert all(finding["ok"] for finding in findings) and [f["id"] for f in findings[-2:]] == ["task", "watcher"]
 
 
 def test_a_bad_profile_is_found_by_check_and_by_doctor(profile):
