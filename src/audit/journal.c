@@ -174,23 +174,23 @@ static void overrun(Journal *journal, const char *cause, const char *noun) {
     journal_wake(journal);
 }
 
-/* The last quarter of the queue is for the records that a task would rather not have written. */
+/* A record that finds no room in the queue is charged too, or a task could have us make any number of them. The last
+ * quarter of the queue is for the records that a task would rather not have written. */
 static bool admit(Journal *journal, const Record *record) {
-    Loss loss = LOSS_JOURNAL;
-
     if (record->portion == PORTION_NONE)
         return true;
-    if (journal->spool.queue.size > journal->terms.queue_max / 4 * 3)
-        overrun(journal, "the journal could not keep up with it", "");
-    else if (budget_take(&journal->budget, record->portion,
-                         record->fields.size + journal->spool.tail.size + ENVELOPE_SIZE))
+
+    bool is_paid =
+        budget_take(&journal->budget, record->portion, record->fields.size + journal->spool.tail.size + ENVELOPE_SIZE);
+    if (is_paid && journal_backlog(journal) <= journal->terms.queue_max / 4 * 3)
         return true;
-    else {
-        overrun(journal, "it used up its audit budget for ", portion_noun(record->portion));
-        loss = LOSS_BUDGET;
-    }
+
     if (!journal->terms.is_strict)
-        journal_count_lost(journal, loss, 1);
+        journal_count_lost(journal, is_paid ? LOSS_JOURNAL : LOSS_BUDGET, 1);
+    else if (is_paid)
+        overrun(journal, "the journal could not keep up with it", "");
+    else
+        overrun(journal, "it used up its audit budget for ", portion_noun(record->portion));
     return journal->terms.is_strict;
 }
 

@@ -1,10 +1,13 @@
 #pragma once
 
 /* What the watcher's BPF programs tell a task's keeper and gate. Each task has a ring buffer of Sightings, and a Tally
- * that all three have mapped. Both sides of this come from one build: programs stay attached for as long as a task that
- * started under them, also across an upgrade. */
+ * that all three have mapped. Programs stay attached for as long as a task that started under them, so an upgrade may
+ * change any of this, with the version. */
 
 #include <linux/types.h>
+
+/* The ID of a request to the watcher. */
+#define SIGHTING_VERSION 1
 
 /* Of the cgroup that holds a task's commands, counted from the root. The commands' own are one below. */
 #define SIGHTING_CGROUP_LEVEL 5

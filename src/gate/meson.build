@@ -15,5 +15,6 @@ executable('cordon-gate', 'inspection-none.c', link_whole: gate_core, dependenci
 executable('cordon-gate-inspect', 'inspection.c', 'intercept.c', 'questions.c', 'report-request.c',
            link_whole: gate_core, dependencies: [gate_needs, proxy_dep], install: true, install_dir: libexecdir)
 
-# The approval queue alone, for its test.
+# Parts alone, for their tests.
 questions_dep = declare_dependency(sources: files('questions.c', 'report.c'), dependencies: [audit_dep, proxy_dep])
+origin_dep = declare_dependency(sources: files('origin.c'), dependencies: policy_dep)

@@ -61,7 +61,7 @@ int watch_ask(Watching *watching, const Message *spec, const char *cgroup, Error
     if (stat(commands.text, &status) < 0)
         return error_errno(error, errno, "cannot find %s", commands.text);
 
-    watching->request = draft_new(MESSAGE_WATCH, 0);
+    watching->request = draft_new(MESSAGE_WATCH, SIGHTING_VERSION);
     draft_copy(&watching->request, spec, FIELD_TASK);
     draft_copy(&watching->request, spec, FIELD_AUDIT);
     draft_number(&watching->request, FIELD_CGROUP, status.st_ino);

@@ -11,6 +11,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "audit/sighting.h"
 #include "base/fd.h"
 #include "base/timer.h"
 #include "watch/tasks.h"
@@ -57,6 +58,10 @@ static int on_message(Link *link, const Message *message, void *userdata) {
     int fds[WATCHER_FD_COUNT] = {-1, -1};
     Watcher *watcher = userdata;
     Error error;
+
+    /* cordon has been upgraded. systemd starts the new watcher, and setup asks again. */
+    if (message->id != SIGHTING_VERSION)
+        return sd_event_exit(watcher->event, 0);
 
     int r = open_programs(watcher, &error);
     /* What was skipped before a task came is none of its business. */

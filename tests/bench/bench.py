@@ -265,6 +265,22 @@ def c_build(files=24, rounds=3):
             f"({files} files, medians of {rounds})")
 
 
+@comparison
+def watched_start(rounds=ROUNDS):
+    """What the watcher adds to the creation of a task, and to its end."""
+    (PROFILES / "light.conf").write_text("[Task]\nAudit=commands\n")
+    manager, times = Manager(), {"commands": [], "full": []}
+    manager.run("true")
+    for level in [*times] * rounds:
+        began = time.monotonic()
+        task = manager.create("light", Audit=level)
+        created = time.monotonic()
+        task.stop()
+        times[level].append((created - began, time.monotonic() - created))
+    return ", ".join("Audit={} starts in {:.2f} s and stops in {:.2f} s".format(level, *map(statistics.median, zip(*pairs)))
+                     for level, pairs in times.items()) + f" (medians of {rounds})"
+
+
 def main():
     # NAME=NUMBER gives the comparison a size.
     names = {name: [*map(int, size)] for name, *size in (word.split("=") for word in sys.argv[1:] or COMPARISONS)}

@@ -1,8 +1,11 @@
 """Ordinary tools work in the default profile, with no setting."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import cordonctl, host
+from watching import count, lost
 
 
 def test_one_busctl_call_runs_a_task():
@@ -20,12 +23,19 @@ def test_git_clones_into_a_new_workspace(create):
         cd /workspace; git clone -q ~/origin .; git log --format='%an %s'; cat file""") == "Tester First\nhello\n"
 
 
+def assert_all_recorded(task, executable, path):
+    task.record("command-exit", HANDLE=int(task.exec("true").details["handle"]))
+    assert count(task, "exec", EXECUTABLE=Path(executable).resolve()) > 0 and count(task, "file", PATH=path) > 0
+    assert lost(task) == {}
+
+
 def test_make_builds_a_c_project(shared):
     shared.call("WriteFile", "c/Makefile", "answer: answer.o half.o\n")
     shared.call("WriteFile", "c/half.c", "int half(void) { return 21; }\n")
     shared.call("WriteFile", "c/answer.c",
                 '#include <stdio.h>\nint half(void);\nint main(void) { printf("%d\\n", 2 * half()); }\n')
     assert shared.sh("make -s -j2; ./answer", WorkingDirectory="c") == "42\n"
+    assert_all_recorded(shared, "/usr/bin/as", "/workspace/c/half.o")
 
 
 def test_python_makes_a_venv_and_uses_multiprocessing(shared):
@@ -33,6 +43,8 @@ def test_python_makes_a_venv_and_uses_multiprocessing(shared):
         python3 -m venv v; test -x v/bin/pip
         v/bin/python -c 'import multiprocessing, sys; print(sys.prefix, multiprocessing.Pool(2).map(abs, [-3]))'
         """) == "/workspace/v [3]\n"
+    # pip has installed itself.
+    assert_all_recorded(shared, "/usr/bin/python3", "/workspace/v/bin/pip")
 
 
 def test_npm_installs_a_local_package(shared):
@@ -43,6 +55,7 @@ def test_npm_installs_a_local_package(shared):
         tar czf answer.tgz package; cd app
         npm install --offline ../answer.tgz >&2; npm cache verify --offline >&2
         node -p 'require("answer")'""", WorkingDirectory="js") == "42\n"
+    assert_all_recorded(shared, "/usr/bin/node", "/workspace/js/app/node_modules/answer/index.js")
 
 
 def test_a_server_started_by_one_command_answers_the_next(shared):

@@ -22,6 +22,7 @@ unit_tests = {
     'losses': [audit_dep],
     'name': [policy_dep],
     'playback': [report_dep],
+    'origin': [origin_dep],
     'profile': [policy_dep],
     'proxy': [proxy_dep],
     'proxy-tls': [proxy_dep],

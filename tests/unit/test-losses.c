@@ -118,6 +118,18 @@ static void all_portions_together_stay_within_the_bytes(void **state) {
     assert_int_equal(arrived(&rig) + rig.lost, rig.written);
 }
 
+static void what_a_full_queue_drops_is_charged_and_leaves_room_for_cordons_own_records(void **state) {
+    AUTO(rig_done) Rig rig = rig_new(state, 5000, UNLIMITED, false);
+
+    write_notes(&rig, 2001, PORTION_PROGRAMS, 3000);
+    assert_true(journal_is_spent(rig.journal, PORTION_PROGRAMS));
+    write_notes(&rig, 1, PORTION_NONE, 3000);
+    take_all(&rig);
+    assert_int_equal(rig.copies[2001], 1);
+    assert_int_equal(arrived(&rig) + rig.lost, rig.written);
+    assert_string_equal(buffer_data(&rig.reasons), "budget\njournal\n");
+}
+
 static void a_strict_writer_loses_nothing_over_its_budget_and_says_so(void **state) {
     AUTO(rig_done) Rig rig = rig_new(state, 100, UNLIMITED, true);
 
@@ -184,6 +196,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         test_in_directory(a_flood_of_one_kind_is_counted_and_leaves_room_for_the_others),
         test_in_directory(all_portions_together_stay_within_the_bytes),
+        test_in_directory(what_a_full_queue_drops_is_charged_and_leaves_room_for_cordons_own_records),
         test_in_directory(a_strict_writer_loses_nothing_over_its_budget_and_says_so),
         test_in_directory(a_restart_after_all_was_written_changes_nothing),
         test_in_directory(what_a_dying_journald_takes_with_it_is_reported_or_sent_again),
