@@ -1,7 +1,7 @@
 #pragma once
 
-/* What a task may make cordon write, in records and in bytes. Each kind of record has a fixed portion, so that a flood of
- * one kind hides nothing of another, and so that keeper and gate need not agree on anything. */
+/* What a task may make cordon write, in records and in bytes. Each kind of record has a fixed portion, so that a flood
+ * of one kind hides nothing of another, and so that keeper and gate need not agree on anything. */
 
 #include "base/macro.h"
 

@@ -200,6 +200,7 @@ Record seen_describe(const Seen *seen, uint64_t repeats) {
     if (is->process > 0)
         record_number(&record, "CORDON_PROCESS", is->process);
     record_number(&record, "CORDON_HANDLE", is->handle);
-    record.truncated |= (is->flags & (SIGHTING_CUT(0) | SIGHTING_CUT(1) | SIGHTING_CUT(2) | SIGHTING_CUT_ARGUMENTS)) != 0;
+    record.truncated |=
+        (is->flags & (SIGHTING_CUT(0) | SIGHTING_CUT(1) | SIGHTING_CUT(2) | SIGHTING_CUT_ARGUMENTS)) != 0;
     return record;
 }

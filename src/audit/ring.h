@@ -8,7 +8,7 @@ typedef struct Ring {
     uint64_t *consumed;
     const uint64_t *produced;
     const char *data;
-    size_t size; /* a power of two */
+    size_t size;   /* a power of two */
     Buffer joined; /* a sample that goes round the end */
 } Ring;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Writes the records for a task's Sightings. The first of a fold is written at once, and remembered, so that the repeats
- * which the kernel counts can be written as one more. */
+/* Writes the records for a task's Sightings. The first of a fold is written at once, and remembered, so that the
+ * repeats which the kernel counts can be written as one more. */
 
 #include "audit/describe.h"
 

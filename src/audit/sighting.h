@@ -58,7 +58,7 @@ typedef struct Sighting {
 /* A fold is one word, so that kernel and keeper can both change it: a hash of what was done and by whom, whether its
  * repeats go without saying, and their number. */
 #define FOLD_SLOTS 1024
-#define FOLD_REPEATS(word) ((word) & 0xfffffULL)
+#define FOLD_REPEATS(word) ((word) &0xfffffULL)
 #define FOLD_SILENT 0x100000ULL
 #define FOLD_TAG(word) ((word) & ~0x1fffffULL)
 

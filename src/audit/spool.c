@@ -11,7 +11,8 @@
 
 #include "base/fd.h"
 
-/* The kernel doubles the first, and charges a datagram more than 512 bytes. So fewer than the second are ever unread. */
+/* The kernel doubles the first, and charges a datagram more than 512 bytes. So fewer than the second are ever unread.
+ */
 #define SEND_BUFFER (104 * KIB)
 #define UNREAD_MAX 512
 

@@ -31,7 +31,8 @@ static DnsCode find_address(Gate *gate, const Target *target, int family, Addres
 }
 
 /* Returns the answer's size, which is 0 if there is to be none. */
-static size_t respond(Gate *gate, Origin origin, const void *packet, size_t size, uint8_t answer[static DNS_ANSWER_MAX]) {
+static size_t respond(Gate *gate, Origin origin, const void *packet, size_t size,
+                      uint8_t answer[static DNS_ANSWER_MAX]) {
     Address address = {0};
     DnsQuery query;
     Target target;
@@ -54,8 +55,8 @@ static size_t respond(Gate *gate, Origin origin, const void *packet, size_t size
                                  : DNS_NXDOMAIN;
 
     const Address *found = address.family ? &address : NULL;
-    report_lookup(&gate->reporter, origin, is_name ? target.host : query.name, is_name ? strlen(target.host) : query.name_size,
-                  dns_type_format(query.type).text, found, &verdict);
+    report_lookup(&gate->reporter, origin, is_name ? target.host : query.name,
+                  is_name ? strlen(target.host) : query.name_size, dns_type_format(query.type).text, found, &verdict);
     return dns_answer(&query, code, found, answer);
 }
 

@@ -82,8 +82,8 @@ Sentence sentence_blocked(const Attempt *attempt) {
     return sentence;
 }
 
-void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type, const Address *address,
-                   const Verdict *verdict) {
+void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type,
+                   const Address *address, const Verdict *verdict) {
     AUTO(buffer_done) Buffer escaped = {0};
 
     if (!report_may_record(reporter, &reporter->lookups))

@@ -51,8 +51,8 @@ void report_write_always(Reporter *reporter, Record *record, Origin origin);
 bool report_may_record(Reporter *reporter, Allowance *allowance);
 
 /* The name is any bytes. The address is what was answered, or NULL. */
-void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type, const Address *address,
-                   const Verdict *verdict);
+void report_lookup(Reporter *reporter, Origin origin, const char *name, size_t size, const char *type,
+                   const Address *address, const Verdict *verdict);
 void report_connection(Reporter *reporter, const Attempt *attempt, const Traffic *traffic);
 /* Call it before the task can see the refusal. */
 void report_refusal(Reporter *reporter, const Attempt *attempt, bool is_alarm);

@@ -51,8 +51,8 @@ typedef struct Keeper {
     uint64_t collect_until; /* while it lingers */
     sd_event_source *deadline, *idle;
     Watch watch;
-    Witness *witness; /* if the task is watched */
-    bool paused;      /* for the journal to catch up */
+    Witness *witness;   /* if the task is watched */
+    bool paused;        /* for the journal to catch up */
     uint64_t gate_lost; /* records that the gate left unwritten when it ended */
 } Keeper;
 

@@ -104,8 +104,8 @@ static int start(Keeper *keeper) {
                       keeper, &keeper->startup)) < 0 ||
         (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
                       on_init_close, keeper, &keeper->init)) < 0 ||
-        (r = witness_start(keeper)) < 0 || (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 || (r = gate_connect(keeper)) < 0 ||
-        (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
+        (r = witness_start(keeper)) < 0 || (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 ||
+        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
 }

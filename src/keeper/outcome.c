@@ -66,7 +66,8 @@ void outcome_record_output(Job *job, int stream, const char *data, size_t size) 
         write_job_record(job, &record);
     }
     if (lost > 0)
-        journal_count_lost(keeper->journal, keeper->output_logged > OUTPUT_LOGGED_MAX ? LOSS_BUDGET : LOSS_JOURNAL, lost);
+        journal_count_lost(keeper->journal, keeper->output_logged > OUTPUT_LOGGED_MAX ? LOSS_BUDGET : LOSS_JOURNAL,
+                           lost);
 }
 
 static bool died_with_task(const Job *job) {

@@ -119,9 +119,9 @@ int profile_new(const char *name, Profile **ret) {
                     .pypi_index = strdup(""),
                     .npm_registry = strdup("")},
     };
-    if (!profile->name || !profile->description || !profile->agent || !profile->isolation || !profile->image || !profile->audit ||
-        !profile->network.on_denied || !profile->network.upstream_proxy || !profile->network.pypi_index ||
-        !profile->network.npm_registry)
+    if (!profile->name || !profile->description || !profile->agent || !profile->isolation || !profile->image ||
+        !profile->audit || !profile->network.on_denied || !profile->network.upstream_proxy ||
+        !profile->network.pypi_index || !profile->network.npm_registry)
         return -ENOMEM;
     *ret = TAKE_PTR(profile);
     return 0;

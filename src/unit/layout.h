@@ -70,7 +70,7 @@ enum {
     KEEPER_FD_GATE,
     KEEPER_FD_HEALTH, /* scratch's directory in /sys/fs/ext4 */
     KEEPER_FD_STORE,  /* an empty file without a name, for snapshots */
-    KEEPER_FD_RING, /* this and the next are /dev/null unless the ledger has a ring_size */
+    KEEPER_FD_RING,   /* this and the next are /dev/null unless the ledger has a ring_size */
     KEEPER_FD_TALLY,
     KEEPER_FD_COUNT,
 };

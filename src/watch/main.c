@@ -1,5 +1,5 @@
-/* cordon-watch loads the BPF programs that see what happens inside tasks, and gives each task a ring buffer and a Tally.
- * It reads neither: it answers cordon-setup, and clears up. Nothing waits for it once a task has started. */
+/* cordon-watch loads the BPF programs that see what happens inside tasks, and gives each task a ring buffer and a
+ * Tally. It reads neither: it answers cordon-setup, and clears up. Nothing waits for it once a task has started. */
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -69,8 +69,7 @@ static int on_message(Link *link, const Message *message, void *userdata) {
     if (r >= 0 && (r = tasks_add(&watcher->programs, message, fds, &error)) >= 0)
         (void) timer_set(watcher->event, &watcher->looking, SKIPS_INTERVAL_USEC, look_for_skips, watcher);
 
-    r = r < 0 ? link_send_error(link, message->id, &error)
-              : link_send_fds(link, &reply, fds, WATCHER_FD_COUNT);
+    r = r < 0 ? link_send_error(link, message->id, &error) : link_send_fds(link, &reply, fds, WATCHER_FD_COUNT);
     for (size_t i = 0; i < WATCHER_FD_COUNT; i++)
         fd_close(fds[i]);
     return r;

@@ -107,11 +107,11 @@ static int load(const char *directory, Error *error) {
         return error_errno(error, r, "the kernel does not take the BPF programs");
 
     for (size_t i = 0; i < ELEMENTSOF(maps); i++)
-        if ((r = bpf_map__pin(bpf_object__find_map_by_name(object, maps[i]), pin_path(directory, "", maps[i]).text)) < 0)
+        if ((r = bpf_map__pin(bpf_object__find_map_by_name(object, maps[i]), pin_path(directory, "", maps[i]).text)) <
+            0)
             return error_errno(error, r, "cannot pin a map in " WATCHER_PINS);
-    bpf_object__for_each_program(program, object)
-        if (bpf_program__autoload(program) && (r = attach(program, directory, error)) < 0)
-            return r;
+    bpf_object__for_each_program(program, object) if (bpf_program__autoload(program) &&
+                                                      (r = attach(program, directory, error)) < 0) return r;
     if (mkdir(pin_path(directory, "", PIN_COMPLETE).text, 0700) < 0)
         return error_errno(error, errno, "cannot make a directory in " WATCHER_PINS);
     return 0;

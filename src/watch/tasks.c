@@ -44,8 +44,8 @@ int tasks_add(const Programs *programs, const Message *request, int fds[static W
     if (!id || !task_id_is_valid(id) || cgroup == 0 || size > RING_SIZE_MAX)
         return error_set(error, ERROR_INVALID_ARGUMENT, "the request names no task, or too large a buffer");
     if ((r = *ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, (uint32_t) size, NULL)) < 0 ||
-        (r = *tally = bpf_map_create(BPF_MAP_TYPE_ARRAY, "cordon_tally", sizeof(uint32_t), sizeof(Tally), 1,
-                                     &mappable)) < 0 ||
+        (r = *tally =
+             bpf_map_create(BPF_MAP_TYPE_ARRAY, "cordon_tally", sizeof(uint32_t), sizeof(Tally), 1, &mappable)) < 0 ||
         (r = tally_fill(*tally, request)) < 0)
         return error_errno(error, r, "cannot make the task's buffers");
 

@@ -277,8 +277,9 @@ def watched_start(rounds=ROUNDS):
         created = time.monotonic()
         task.stop()
         times[level].append((created - began, time.monotonic() - created))
-    return ", ".join("Audit={} starts in {:.2f} s and stops in {:.2f} s".format(level, *map(statistics.median, zip(*pairs)))
-                     for level, pairs in times.items()) + f" (medians of {rounds})"
+    medians = {level: map(statistics.median, zip(*pairs)) for level, pairs in times.items()}
+    return ", ".join(f"Audit={level} starts in {start:.2f} s and stops in {stop:.2f} s"
+                     for level, (start, stop) in medians.items()) + f" (medians of {rounds})"
 
 
 def main():

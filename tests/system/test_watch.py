@@ -34,9 +34,11 @@ def program(found, name):
 
 
 def test_a_program_is_recorded_with_its_arguments_directory_parent_and_status(watched):
-    found = seen(watched, "sh", "-c", "cd /tmp; echo $$ >pid; (deeds exit 3 'a b' '' \"$(printf '\\033[2J')\"); kill $$")
+    found = seen(watched, "sh", "-c",
+                 "cd /tmp; echo $$ >pid; (deeds exit 3 'a b' '' \"$(printf '\\033[2J')\"); kill $$")
     (shell, shell_end), (child, child_end) = program(found, "sh"), program(found, "deeds")
-    assert (shell["DIRECTORY"], shell["PID"], shell.get("PARENT")) == ("/workspace", watched.sh("cat /tmp/pid")[:-1], None)
+    assert (shell["DIRECTORY"], shell["PID"]) == ("/workspace", watched.sh("cat /tmp/pid")[:-1])
+    assert "PARENT" not in shell
     assert (child["PATH"], child["DIRECTORY"], child["PARENT"]) == ("/usr/local/bin/deeds", "/tmp", shell["PROCESS"])
     assert child["ARGV"].isprintable() and "TRUNCATED" not in child
     assert host("bash", "-c", f"printf '%s\\0' {child['ARGV']}").stdout == "deeds\0exit\0003\0a b\0\0\x1b[2J\0"
@@ -80,8 +82,9 @@ def test_a_long_argument_is_whole(watched, size):
 
 
 def test_what_is_cut_is_marked_as_cut(watched):
-    start, = seen(watched, "deeds", "exit", "0", "x" * (100 * K), "y" * (100 * K))["exec"]
-    assert start["TRUNCATED"] == "1" and start["ARGV"] == ("deeds exit 0 " + "x" * (100 * K) + " " + "y" * (100 * K))[:144 * K]
+    argv = ["deeds", "exit", "0", "x" * (100 * K), "y" * (100 * K)]
+    start, = seen(watched, *argv)["exec"]
+    assert start["TRUNCATED"] == "1" and start["ARGV"] == " ".join(argv)[:144 * K]
 
     name = "d" * 250
     files = seen(watched, "bash", "-c", f"for i in {{1..20}}; do mkdir {name}; cd {name}; done; : >deep")["file"]
@@ -110,8 +113,7 @@ def test_changes_to_a_writable_root_and_a_volume_are_recorded_once(manager, crea
     try:
         for top in "/etc", "/usr/share", "/workspace", "/data":
             assert changes(seen(task, "sh", "-c", SCRIPT, WorkingDirectory=top)) == changes_of_script(top)
-        found = seen(task, "sh", "-c", "echo >>/usr/include/stdio.h; echo >>/usr/include/stdio.h; : >/usr/include/errno.h; "
-                                       "rm /usr/include/math.h")
+        found = seen(task, "sh", "-c", "cd /usr/include; echo >>stdio.h; echo >>stdio.h; : >errno.h; rm math.h")
         assert sorted((*change, record["COUNT"]) for change, record in zip(changes(found), found["file"])) == [
             ("remove", "/usr/include/math.h", "1"), ("write", "/usr/include/errno.h", "1"),
             ("write", "/usr/include/stdio.h", "1"), ("write", "/usr/include/stdio.h", "1")]
@@ -141,8 +143,9 @@ def test_a_hostile_file_name_stays_text(watched):
 
 def test_refused_system_calls_are_recorded_by_name_and_folded(watched):
     found = seen(watched, "deeds", "bpf", "1000")
-    assert [(r["SYSCALL"], r["COUNT"], r["ERRNO"], r["VERDICT"], r["RULE"], r["PROCESS"]) for r in found["syscall"]] == [
-        ("bpf", count, "EPERM", "deny", "seccomp's [Refuse @bpf]", found["exec"][0]["PROCESS"]) for count in ("1", "999")]
+    assert [(r["SYSCALL"], r["COUNT"], r["ERRNO"], r["VERDICT"], r["RULE"]) for r in found["syscall"]] == [
+        ("bpf", count, "EPERM", "deny", "seccomp's [Refuse @bpf]") for count in ("1", "999")]
+    assert {record["PROCESS"] for record in found["syscall"]} == {found["exec"][0]["PROCESS"]}
 
     found = seen(watched, "probe", "inet", "i386-getpid", "i386-keyring", "unshare-user", "clone3")
     assert [(r["SYSCALL"], r["RULE"], r["PRIORITY"]) for r in found["syscall"]] == [
@@ -152,7 +155,7 @@ def test_refused_system_calls_are_recorded_by_name_and_folded(watched):
 
 def test_look_ups_and_connections_name_their_process_and_command(watched):
     other = watched.spawn("sh", "-c", "read go; curl -s no.test:81")
-    found = seen(watched, "bash", "-c", """curl -s ok.test/hello; wget=$(getent ahostsv4 no.test); dig +tcp +short t.test
+    found = seen(watched, "bash", "-c", """curl -s ok.test/hello; getent ahostsv4 no.test; dig +tcp +short t.test
         ping -c1 -W1 ok.test; echo >/dev/udp/ok.test/99; echo >/dev/tcp/no.test/82""")
     names = {record["PROCESS"]: record["ARGV"].split()[0] for record in found["exec"]}
     assert {(names[r["PROCESS"]], r["HOST"]) for r in found["dns"]} >= {

@@ -44,8 +44,8 @@ def changes(found):
 def count(task, event, **fields):
     """For more records than are worth decoding."""
     host("journalctl", "--sync")
-    return host("journalctl", "-o", "cat", "--output-fields=CORDON_EVENT", f"CORDON_TASK={task.id}",
-                f"CORDON_EVENT={event}", *(f"CORDON_{name}={value}" for name, value in fields.items())).stdout.count("\n")
+    matches = [f"CORDON_{name}={value}" for name, value in {"TASK": task.id, "EVENT": event, **fields}.items()]
+    return host("journalctl", "-o", "cat", "--output-fields=CORDON_EVENT", *matches).stdout.count("\n")
 
 
 def lost(task):

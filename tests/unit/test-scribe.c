@@ -30,13 +30,22 @@ static void a_program_gets_its_paths_and_its_arguments_quoted(void **state) {
     AUTO(scribe_done) Scribe scribe = {collect, &seen, .epoch = 100};
 
     feed(&scribe,
-         (Sighting){.time = 5000, .process = 2, .parent = 1, .handle = 3, .pid = 9, .kind = SIGHTING_EXEC,
-                    .flags = SIGHTING_CUT_ARGUMENTS, .sizes = {4, 7, 0}, .arguments_at = 12, .arguments_size = 11},
+         (Sighting){.time = 5000,
+                    .process = 2,
+                    .parent = 1,
+                    .handle = 3,
+                    .pid = 9,
+                    .kind = SIGHTING_EXEC,
+                    .flags = SIGHTING_CUT_ARGUMENTS,
+                    .sizes = {4, 7, 0},
+                    .arguments_at = 12,
+                    .arguments_size = 11},
          BYTES("./s\0sh\0bin\0?sh\0\0a b\0cut"));
-    assert_string_equal(buffer_data(&seen), "MESSAGE=Process 2 runs /bin/sh: sh '' 'a b' cut\nCORDON_PATH=./s\n"
-                                            "CORDON_EXECUTABLE=/bin/sh\nCORDON_ARGV=sh '' 'a b' cut\nCORDON_DIRECTORY=/\n"
-                                            "CORDON_PID=9\nCORDON_PARENT=1\nCORDON_PROCESS=2\nCORDON_HANDLE=3\n"
-                                            "CORDON_TIME_USEC=105\ncut\n\n");
+    assert_string_equal(buffer_data(&seen),
+                        "MESSAGE=Process 2 runs /bin/sh: sh '' 'a b' cut\nCORDON_PATH=./s\n"
+                        "CORDON_EXECUTABLE=/bin/sh\nCORDON_ARGV=sh '' 'a b' cut\nCORDON_DIRECTORY=/\n"
+                        "CORDON_PID=9\nCORDON_PARENT=1\nCORDON_PROCESS=2\nCORDON_HANDLE=3\n"
+                        "CORDON_TIME_USEC=105\ncut\n\n");
 }
 
 static void a_size_that_leaves_the_sample_is_counted_as_lost(void **state) {
@@ -57,8 +66,13 @@ static void a_size_that_leaves_the_sample_is_counted_as_lost(void **state) {
 
 static void write_to(Scribe *scribe, const char *name, uint64_t fold, uint64_t displaced) {
     feed(scribe,
-         (Sighting){.process = 1, .kind = SIGHTING_WRITE, .flags = SIGHTING_FOLDS, .slot = 7, .fold = fold,
-                    .displaced = displaced, .sizes = {2}},
+         (Sighting){.process = 1,
+                    .kind = SIGHTING_WRITE,
+                    .flags = SIGHTING_FOLDS,
+                    .slot = 7,
+                    .fold = fold,
+                    .displaced = displaced,
+                    .sizes = {2}},
          name, 2);
 }
 
@@ -69,7 +83,8 @@ static void repeats_are_written_when_their_fold_is_displaced_or_settled(void **s
 
     write_to(&scribe, "a", TAG(1), 0);
     write_to(&scribe, "b", TAG(2), TAG(1) + 41);
-    assert_contains(buffer_data(&seen), "wrote to /a 41 more times.\nCORDON_OPERATION=write\nCORDON_PATH=/a\nCORDON_COUNT=41\n");
+    assert_contains(buffer_data(&seen),
+                    "wrote to /a 41 more times.\nCORDON_OPERATION=write\nCORDON_PATH=/a\nCORDON_COUNT=41\n");
     scribe_settle(&scribe, folds, 0);
     assert_contains(buffer_data(&seen), "wrote to /b 1 more time.\n");
     assert_int_equal(folds[7], 0);

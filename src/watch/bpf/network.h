@@ -1,6 +1,7 @@
 #pragma once
 
-/* Notes who sends from which port, before the packet leaves, so that the gate can name the process in its own record. */
+/* Notes who sends from which port, before the packet leaves, so that the gate can name the process in its own record.
+ */
 
 #include <linux/in.h>
 

@@ -142,9 +142,8 @@ int on_exit(__u64 *arguments) {
 
     sighting_begin(&sighting, &actor, SIGHTING_EXIT);
     sighting.pid = read_pid(task);
-    sighting.number =
-        (__u32) (signal->flags & SIGNAL_GROUP_EXIT ? BPF_CORE_READ(signal, group_exit_code)
-                                                   : BPF_CORE_READ(task, group_leader, exit_code));
+    sighting.number = (__u32) (signal->flags & SIGNAL_GROUP_EXIT ? BPF_CORE_READ(signal, group_exit_code)
+                                                                 : BPF_CORE_READ(task, group_leader, exit_code));
     if (!is_withheld(&actor, &sighting, TOPIC_PROGRAMS))
         sighting_send(&actor, &sighting, sizeof(sighting));
     return 0;
