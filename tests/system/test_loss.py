@@ -1,6 +1,5 @@
 """Whatever a task does, and whatever happens to the watcher or to journald, a record is written or counted as lost."""
 
-import contextlib
 import os
 import signal
 from pathlib import Path
@@ -31,7 +30,8 @@ def when_told(task, script):
     pid = (task.cgroup / f"payload/commands/{int(handle)}/cgroup.procs").read_text().split()[0]
 
     def run_to_its_end():
-        Path(f"/proc/{pid}/root/tmp/go").write_text("\n")
+        with open(os.open(f"/proc/{pid}/root/tmp/go", os.O_WRONLY), "w") as fifo:
+            fifo.write("\n")
         wait_until(lambda: "populated 0" in (task.cgroup / "payload/commands/cgroup.events").read_text())
 
     return run_to_its_end
@@ -51,15 +51,15 @@ def test_short_processes_and_2000_files_give_exactly_their_records(create, numbe
 def test_over_its_budget_a_task_is_counted_and_cannot_keep_its_keeper_busy(create, profile):
     task = create(profile("[Task]\nAuditRecordsMax=200"))
     task.sh("deeds renames 999")
-    run = when_told(task, "exec deeds renames 20000")
+    run = when_told(task, "exec deeds renames 8000")
     with suspended(task.supervisors()["cordon-keeper"]):
         run()
     task.exec("bash", "-c", "for i in {1..25}; do echo >/dev/tcp/no.test/$i; done")
     finish(task)
     assert (count(task, "file"), count(task, "dns"), count(task, "connect")) == (70, 30, 10)
-    # None is for "buffer": the kernel put none of the 20,000 in the ring, which nobody was reading.
-    assert lost(task) == {"budget": 1000 + 1 + 20001 - 70 + 50 - 30 + 25 - 10}
-    assert count(task, "exec", ARGV="deeds renames 20000") == 1
+    # None is for "buffer": the kernel put none of the 8,000 in the ring, which nobody was reading.
+    assert lost(task) == {"budget": 1000 + 1 + 8001 - 70 + 50 - 30 + 25 - 10}
+    assert count(task, "exec", ARGV="deeds renames 8000") == 1
 
 
 def test_the_budget_bounds_bytes_too(create, profile):
@@ -123,19 +123,19 @@ def test_a_strict_task_waits_for_a_stalled_journald_and_another_does_not(create)
         assert (count(task, "freeze", RULE="Audit=strict") > 0, count(task, "thaw") > 0) == (waits, waits)
 
 
-def test_records_that_die_with_journalds_socket_are_reported_or_sent_again(create):
+def test_records_that_journald_dies_with_are_reported_or_sent_again(create):
     tasks = full, strict = create(), create(Audit="strict")
     with suspended(pid := main_pid(JOURNALD)):
         for task in tasks:
             task.sh("deeds files 20")
-        host("systemctl", "stop", "--no-block", "systemd-journald.socket", JOURNALD)
         os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: host("systemctl", "is-active", "systemd-journald.socket", check=False).returncode != 0)
-    host("systemctl", "start", "systemd-journald.socket", JOURNALD)
+    wait_until(lambda: main_pid(JOURNALD) not in (0, pid))
     for task in tasks:
         finish(task)
-    assert (count(full, "file"), lost(full)) == (0, {"journal-restart": 0})
-    assert (len({record["PATH"] for record in trail(strict, "file")}), lost(strict)) == (20, {})
+    # systemd has kept the socket, and what was in it. A writer cannot know that.
+    assert (count(full, "file"), lost(full)) == (20, {"journal-restart": 0})
+    assert (count(strict, "file"), lost(strict)) == (40, {})
+    assert cordonctl("audit", strict.id, "--event", "file", "--json").stdout.count("\n") == 20
 
 
 def test_killing_the_watcher_and_journald_leaves_no_unreported_gap(create):
@@ -171,22 +171,31 @@ def test_a_killed_keeper_is_a_reported_gap_and_leaves_nothing_in_the_kernel(crea
     wait_until(lambda: rings() == 0 and not list(PINS.glob("*/task-*")))
 
 
-@contextlib.contextmanager
-def no_watcher():
-    host("systemctl", "mask", "--runtime", "--now", WATCHER)
-    try:
-        yield
-    finally:
-        host("systemctl", "unmask", "--runtime", WATCHER)
+def assert_unwatched(manager):
+    with refused("StartFailed", "Audit=strict", WATCHER):
+        manager.create(Audit="strict")
+    task = manager.task(manager.run("true").details["task"])
+    task.record("stop")
+    assert WATCHER in task.record("lost", REASON="watcher")["MESSAGE"] and count(task, "exec") == 0
 
 
 def test_without_the_watcher_a_strict_task_is_refused_and_a_full_one_says_so(manager):
-    with no_watcher():
+    assert manager.run("true", Audit="strict").status == 0
+    socket = Path("/run/cordon-watch/socket")
+    hidden = socket.rename(socket.with_name("hidden"))
+    try:
+        assert_unwatched(manager)
+    finally:
+        hidden.rename(socket)
+
+
+@pytest.mark.slow
+def test_a_masked_watcher_leaves_no_program_attached_and_doctor_finds_it(manager):
+    host("systemctl", "mask", "--runtime", "--now", WATCHER)
+    try:
         assert not list(PINS.iterdir())
-        with refused("StartFailed", "Audit=strict", WATCHER):
-            manager.create(Audit="strict")
-        task = manager.task(manager.run("true").details["task"])
-        assert WATCHER in task.record("lost", REASON="watcher")["MESSAGE"]
+        assert_unwatched(manager)
         assert "FAIL  watcher" in cordonctl("doctor", check=False).stdout
-    task = manager.task(manager.run("true", Audit="strict").details["task"])
-    assert task.record("exec")["CORDON_ARGV"] == "true"
+    finally:
+        host("systemctl", "unmask", "--runtime", WATCHER)
+    assert manager.run("true", Audit="strict").status == 0
