@@ -319,6 +319,37 @@ def test_calls_wait_for_polkit_in_their_order_and_root_does_not_wait(pair, conne
     assert [record["CORDON_NOTE"] for record in records(task.id, "note")] == [f"note {n}" for n in range(20)]
 
 
+@pytest.mark.slow
+def test_a_user_database_that_hangs_holds_up_only_those_who_need_it(pair, connect, manager):
+    pid = host("systemctl", "show", "-PMainPID", "cordond").stdout.strip()
+    inside = ["nsenter", "-m", "-t", pid]
+    os.mkfifo("/run/passwd")
+    host(*inside, "mount", "--bind", "/run/passwd", "/etc/passwd")
+    try:
+        outlast_standing()
+        hers = later(connect("alice"), "ListTasks", "")
+        assert manager.task(pair[1].id).sh("echo served") == "served\n"
+        assert "(NSS) does not answer" in hers().get_dbus_message()
+    finally:
+        os.close(os.open("/run/passwd", os.O_RDWR))
+        host(*inside, "umount", "-l", "/etc/passwd")
+        os.unlink("/run/passwd")
+    assert connect("alice").ids() == [pair[0].id]
+
+
+def test_a_cordond_that_is_leaving_broadcasts_to_no_user_and_a_user_starts_the_next(users, pair, connect, tmp_path):
+    with listening(users.alice, tmp_path / "alice") as alices, listening(users.root, tmp_path / "root") as roots:
+        wait_until(lambda: "ready" in alices() and "ready" in roots())
+        bob = connect("bob").task(pair[1].id)
+        # cordond gives up its name at once, and stays for the answer. The refusal comes in between.
+        answer = later(bob, "Exec", "asa{sv}", ["sh", "-c", "sleep 1.5; socat -u /dev/null TCP:no.test:80"], {})
+        bob.get("State")
+        host("systemctl", "stop", "cordond")
+        answer()
+        assert connect("alice").ids() == [pair[0].id]
+        assert "EgressDenied" in roots() and alices() == "ready\n"
+
+
 def test_without_polkit_only_root_is_served_and_the_rest_hear_why(connect):
     activation = Path("/usr/share/dbus-1/system-services/org.freedesktop.PolicyKit1.service")
     activation.rename("/root/polkit.service")
@@ -343,5 +374,6 @@ def test_cordonctl_works_for_a_user(users, pair):
     assert alice.cordonctl("exec", "twin", "--", "cat", "g").stdout == "data\nmore\n"
     assert json.loads(alice.cordonctl("status", "--json", "twin").stdout)["owner"] == "alice"
     assert "default" in alice.cordonctl("profile", "list").stdout
+    assert "cat g" in alice.cordonctl("audit", "twin").stdout
     assert "FAIL" not in alice.cordonctl("doctor").stdout
     assert "cordon-approve" in users.stranger.cordonctl("doctor", check=False).stdout
