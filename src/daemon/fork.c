@@ -40,7 +40,13 @@ static int inherit_option(Profile *profile, const Limits *maximum, const char *a
     return r;
 }
 
-int fork_inherit(const Task *parent, Profile *profile, const Limits *maximum, Draft *options, Error *error) {
+/* These name things of the caller's. Someone else's fork would get their secret, for a host that the owner chose. */
+static bool is_owners(const char *assignment) {
+    return startswith(assignment, "Secret=") || startswith(assignment, "Volume=");
+}
+
+int fork_inherit(const Task *parent, uid_t caller, Profile *profile, const Limits *maximum, Draft *options,
+                 Error *error) {
     Limits limits = limits_from_message(&parent->spec.message);
     AUTO(spec_done) Spec order = {0};
 
@@ -55,7 +61,7 @@ int fork_inherit(const Task *parent, Profile *profile, const Limits *maximum, Dr
         return error_errno(error, r, "cannot read the options of task %s", parent->spec.id);
 
     FIELD_FOREACH (value, &order.message)
-        if (r >= 0 && value.field == FIELD_ORDER)
+        if (r >= 0 && value.field == FIELD_ORDER && (caller == manager_owner_of(parent) || !is_owners(value.data)))
             r = inherit_option(profile, maximum, value.data, options, error);
     /* Those that it had from the profile, which may have changed since. A hold is never a caller's to choose. */
     for (Limit limit = 0; limit < LIMIT_COUNT && r >= 0; limit++)

@@ -10,7 +10,8 @@
 void fork_remember(Draft *options, const char *name, const char *value);
 /* Applies the options that the parent was made with, and its limits, to its profile as that is now. Each is remembered.
  */
-int fork_inherit(const Task *parent, Profile *profile, const Limits *maximum, Draft *options, Error *error);
+int fork_inherit(const Task *parent, uid_t caller, Profile *profile, const Limits *maximum, Draft *options,
+                 Error *error);
 /* Adds to a fork's spec, which must have the parent's root. */
 int fork_complete_spec(const Task *parent, const char *snapshot, Draft *spec, Error *error);
 

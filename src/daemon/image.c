@@ -200,7 +200,7 @@ int image_list_imports(Manager *manager, sd_bus_message *call, const Caller *cal
         if (r >= 0)
             r = sd_bus_message_append(reply, "(sttt)", import->name.text, import->progress.layer,
                                       import->progress.layers, import->progress.bytes);
-    if (r < 0 || (r = sd_bus_message_close_container(reply)) < 0 || (r = sd_bus_send(NULL, reply, NULL)) < 0)
+    if (r < 0 || (r = sd_bus_message_close_container(reply)) < 0 || (r = caller_send(call, reply, MIB)) < 0)
         return error_errno(error, r, "cannot list the imports");
     return 0;
 }

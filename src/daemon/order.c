@@ -202,8 +202,8 @@ static int check_access(sd_bus_message *call, const Caller *caller, Order *order
     return 0;
 }
 
-static int inherit(Order *order, Error *error) {
-    int r = fork_inherit(order->parent, order->profile, &order->maximum, &order->options, error);
+static int inherit(Order *order, const Caller *caller, Error *error) {
+    int r = fork_inherit(order->parent, caller->uid, order->profile, &order->maximum, &order->options, error);
 
     FIELD_FOREACH (value, &order->parent->spec.message)
         if (r >= 0 && (value.field == FIELD_AGENT || value.field == FIELD_LABEL))
@@ -222,7 +222,7 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
         return r;
     order->maximum = profile_maximum(order->profile);
 
-    if (order->parent && (r = inherit(order, error)) < 0)
+    if (order->parent && (r = inherit(order, caller, error)) < 0)
         return r;
     if (!order->is_run)
         return options_read(call, on_option, order, error);

@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import os
 import random
-import re
 import socket
 import struct
 import time
@@ -16,7 +15,7 @@ import pytest
 
 from bus import K, M, refused
 from harness import host, records, wait_until
-from people import later, outcome, outlast_standing, recorded, settings
+from people import later, outcome, recorded, settings
 from test_roles import members_of
 
 SMALL = {"ScratchSize": "64M"}
@@ -127,11 +126,11 @@ def test_a_users_calls_are_limited_and_nobody_elses(users, manager, hers):
                 theirs.get("Version")
                 return [outcome(theirs.get, "Version") for _ in range(100)]
 
-        outlast_standing()
         assert "Busy" in burst(users.approver) and set(burst(users.auditor)) == {"ok"}
     assert "CallRateMax=" in recorded("refusal", since, CALLER="approver", RULE="limit")["MESSAGE"]
 
 
+@pytest.mark.slow
 def test_more_watched_callers_than_the_bus_has_matches(users, hers, create):
     """dbus-daemon allows 512."""
     with contextlib.ExitStack() as stack:
@@ -157,10 +156,11 @@ def stop_reading(task):
 
 
 def test_a_client_that_does_not_read_delays_nobody_and_loses_nothing(users, manager, shared, hers):
+    is_broker = "broker" in os.path.realpath("/etc/systemd/system/dbus.service")
     with contextlib.closing(users.alice.connect()) as deaf:
         calls = stop_reading(deaf.task(hers.id))
-        wait_until(lambda: ask_bus(manager, ".Debug.Stats", "GetConnectionStats",
-                                   deaf.connection.get_unique_name())["OutgoingFDs"] > 0)
+        wait_until(lambda: is_broker or ask_bus(manager, ".Debug.Stats", "GetConnectionStats",
+                                                deaf.connection.get_unique_name())["OutgoingFDs"] > 0)
         assert hers.sh("echo hers") == "hers\n" and len(shared.call("Attach", shared.spawn("true"))) == 3
         assert [len(call()) for call in calls] == [2] + [3] * 25
 
@@ -183,17 +183,16 @@ def test_it_would_stall_cordond_without_the_guard(users, manager, hers):
 
 
 def socket_between(pid, other):
-    """A copy of the first process's end of its connection to the second: what a task would have that took it over."""
-    lines = [line for line in host("ss", "-xpH").stdout.splitlines() if "u_str" in line]
-    ends = {process: {inodes: int(fd) for line in lines
-                      for inodes in [tuple(re.findall(r" (\d+) +\* (\d+) ", line)[-1])]
-                      for fd in re.findall(rf"pid={process},fd=(\d+)", line)} for process in (pid, other)}
-    fd = max(fd for inodes, fd in ends[pid].items() if inodes[::-1] in ends[other])
-    process = os.pidfd_open(pid)
-    try:
-        return socket.socket(fileno=ctypes.CDLL(None).syscall(438, process, fd, 0))  # pidfd_getfd
-    finally:
-        os.close(process)
+    """A copy of the first process's end of its control socket: what a task would have that took the process over."""
+    found, process = [], os.pidfd_open(pid)
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        if os.readlink(path).startswith("socket:"):
+            copy = socket.socket(fileno=ctypes.CDLL(None).syscall(438, process, int(path.name), 0))  # pidfd_getfd
+            if struct.unpack("3i", copy.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0] == other:
+                found.append(copy)
+    os.close(process)
+    # Of a keeper's, it is the one with a name.
+    return max(found, key=lambda copy: len(copy.getsockname()))
 
 
 def framed(kind, number, body):

@@ -25,7 +25,8 @@ MANAGER = {
     **dict.fromkeys(["ListBlocks", "ListProfileSecrets"], AUDIT),
     **dict.fromkeys(["Approve", "Deny"], APPROVE),
     **dict.fromkeys(["Block", "Unblock", "SetProfileSecret", "RemoveProfileSecret"], ADMINS),
-    **dict.fromkeys(["ImportImage", "ImportImageFd", "CommitImage", "ListImports", "RemoveImage", "PruneImages"], ADMINS),
+    **dict.fromkeys(["ImportImage", "ImportImageFd", "CommitImage", "ListImports", "RemoveImage", "PruneImages"],
+                    ADMINS),
     "ListImages": READ,
     **dict.fromkeys(["ListApprovals", "Subscribe", "Unsubscribe", "Version"], ANY),
 }

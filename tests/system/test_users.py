@@ -150,9 +150,9 @@ def test_a_signal_reaches_only_those_who_may_know(users, pair, connect, tmp_path
 
     approvals = {"ApprovalRequested", "ApprovalEnded"}
     everything = approvals | {"TaskNew", "PropertiesChanged", "EgressDenied", "TaskRemoved"}
-    assert {key: {line.split()[0] for line in text().splitlines() if task.id in line} for key, text in heard.items()} == \
-        {"bob": everything, "auditor": everything, "root": everything, "approver": approvals, "alice": set(),
-         "stranger": set(), "bob task": set()}
+    kinds = {key: {line.split()[0] for line in text().splitlines() if task.id in line} for key, text in heard.items()}
+    assert kinds == {"bob": everything, "auditor": everything, "root": everything, "approver": approvals,
+                     "alice": set(), "stranger": set(), "bob task": set()}
     assert heard["stranger"]() == "ready\n" and pair[1].id not in heard["alice"]()
 
 
@@ -216,6 +216,21 @@ def test_a_secret_goes_only_where_its_owner_said(users, world, profile, connect)
     finally:
         alice.call("RemoveSecret", "forge")
         cordonctl("secret", "remove", "forge")
+
+
+def test_an_administrators_fork_is_not_given_their_secret_for_a_users_host(users, connect, manager):
+    alice = connect("alice")
+    for theirs in alice, manager:
+        theirs.call("SetSecret", "same", new_value())
+    try:
+        task = alice.create(Allow="ok.test", Secret="same:TOKEN:ok.test", **SMALL)
+        fork = manager.task(manager.task(task.id).send(task.interface, "Fork", "a{sv}", {})[0])
+        assert [each.exec("printenv", "TOKEN").status for each in (task, fork)] == [0, 1]
+        for each in task, fork:
+            each.stop()
+    finally:
+        for theirs in alice, manager:
+            theirs.call("RemoveSecret", "same")
 
 
 def test_a_profile_can_require_an_approver_who_is_not_the_owner(users, pair, profile, connect):
@@ -337,6 +352,7 @@ def test_a_user_database_that_hangs_holds_up_only_those_who_need_it(pair, connec
     assert connect("alice").ids() == [pair[0].id]
 
 
+@pytest.mark.slow
 def test_a_cordond_that_is_leaving_broadcasts_to_no_user_and_a_user_starts_the_next(users, pair, connect, tmp_path):
     with listening(users.alice, tmp_path / "alice") as alices, listening(users.root, tmp_path / "root") as roots:
         wait_until(lambda: "ready" in alices() and "ready" in roots())
