@@ -42,6 +42,8 @@ const char *client_signal_sender(void);
 /* The answer, if it is wanted, is an array of the method's results. A descriptor in it is the caller's to close. */
 int manager_call(sd_bus *bus, const Call *call, json_t **ret, Error *error);
 int task_call(const Task *task, const Call *call, json_t **ret, Error *error);
+/* One attempt at either: without a path, to the manager. */
+int call_once(sd_bus *bus, const char *path, const Call *call, json_t **ret, Error *error);
 /* The handler gives its message to client_read_reply(). */
 int task_call_async(const Task *task, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error);
 int manager_call_async(sd_bus *bus, const Call *call, sd_bus_message_handler_t handler, void *userdata, Error *error);

@@ -4,7 +4,7 @@ ctl_dependencies = [audit_dep, change_dep, policy_dep, report_dep, tree_dep, lib
 # Apart from the verbs, for the tests.
 ctl_dep = declare_dependency(
     link_with: static_library('ctl', 'arguments.c', 'changes.c', 'client.c', 'command.c', 'extract.c', 'output.c', 'pump.c',
-                              'result.c', 'terminal.c', 'timestamp.c', 'feed.c', 'transfer.c',
+                              'repeat.c', 'result.c', 'terminal.c', 'timestamp.c', 'feed.c', 'transfer.c',
                               embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 

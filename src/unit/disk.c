@@ -33,7 +33,7 @@ int disk_refuse(const char *directory, const char *what, uint64_t size, uint64_t
 
 int disk_check_room(const char *directory, const char *what, uint64_t size, Error *error) {
     Settings settings;
-    uint64_t spare;
+    uint64_t spare = 0;
     int r;
 
     if ((r = settings_load(NULL, &settings, error)) < 0 ||
@@ -44,7 +44,7 @@ int disk_check_room(const char *directory, const char *what, uint64_t size, Erro
 
 int disk_reserve(const char *what, uint64_t size, Error *error) {
     Settings settings;
-    uint64_t spare;
+    uint64_t spare = 0;
     int r;
 
     /* One at a time, or tasks that start together would all count the same free room. */

@@ -171,15 +171,14 @@ static void start_tracer(const char *label, const char *stage, const char *actio
 
 int main(int argc, char **argv) {
     static char spec[1 << 20];
-    char stage[16], action[16], real[256];
+    char stage[16], action[16], number[16], real[256];
     const char *name = basename(argv[0]);
-    int number;
 
     ssize_t size = pread(0, spec, sizeof(spec) - 1, 0);
     const char *label = size > 0 ? memmem(spec, (size_t) size, "fault=", 6) : NULL;
-    if (label && sscanf(label, "fault=%15[a-z]:%15[a-z]:%d", stage, action, &number) == 3 &&
+    if (label && sscanf(label, "fault=%15[a-z]:%15[a-z]:%15s", stage, action, number) == 3 &&
         !strcmp(stage, "sweep") == !strcmp(name, "cordon-sweep"))
-        start_tracer(label + 6, stage, action, number);
+        start_tracer(label + 6, stage, action, (int) strtol(number, NULL, 10));
 
     snprintf(real, sizeof(real), "/usr/libexec/cordon/real/%s", name);
     execv(real, argv);
