@@ -8,6 +8,8 @@
 
 /* Calls of one connection that are held. Only those that want no answer get past the bus's own limit. */
 #define HELD_MAX 8192
+/* This bounds their number for a user, and with it the descriptors that they may have brought. */
+#define HELD_WEIGHT_MIN (64 * KIB)
 /* Of a name in the D-Bus specification. */
 #define NAME_SIZE_MAX 255
 
@@ -64,11 +66,13 @@ static int admit(Peer *peer, sd_bus_message *call, uint64_t *weight, Error *erro
     return tenant_admit(peer->tenant, *weight, error);
 }
 
-/* The count of a user's calls is left to the handlers, so that one who is at that limit can still stop a task. */
+/* One small call of a connection is free, so that a user who is at their limits can still stop a task. */
 static int admit_held(Peer *peer, HeldCall *held, Error *error) {
     int r = held->weight > 0 ? 0 : admit(peer, held->call, &held->weight, error);
 
-    return r < 0 || held->weight < ANSWER_WEIGHT ? r : charge_take(&held->charge, peer->tenant, 0, held->weight, error);
+    if (r < 0 || (held == TAILQ_FIRST(&peer->calls) && held->weight < HELD_WEIGHT_MIN))
+        return r;
+    return charge_take(&held->charge, peer->tenant, 0, MAX(held->weight, HELD_WEIGHT_MIN), error);
 }
 
 static void advance(Peer *peer) {

@@ -41,7 +41,7 @@ static int describe(const struct sockaddr_in *local, const struct sockaddr_in *r
 }
 
 int visitor_uid(int connection, uid_t *ret) {
-    struct sockaddr_in ours, theirs;
+    struct sockaddr_in ours = {0}, theirs = {0};
     struct inet_diag_msg found = {0};
 
     if (getsockname(connection, (struct sockaddr *) &ours, &(socklen_t){sizeof(ours)}) < 0 ||
@@ -59,7 +59,7 @@ int visitor_uid(int connection, uid_t *ret) {
 }
 
 int visitor_probe(int listener) {
-    struct sockaddr_in ours;
+    struct sockaddr_in ours = {0};
 
     if (getsockname(listener, (struct sockaddr *) &ours, &(socklen_t){sizeof(ours)}) < 0)
         return -errno;

@@ -46,8 +46,7 @@ static void a_profile_is_for_its_users_and_groups(void **state) {
 
 static void a_profile_can_fix_the_agent(void **state) {
     AUTO(profile_freep)
-    Profile *fixed = profile_of("[Task]\nAgent=ci\n"),
-            *open = profile_of("[Task]\nAgent=ci\nAgent=\n");
+    Profile *fixed = profile_of("[Task]\nAgent=ci\n"), *open = profile_of("[Task]\nAgent=ci\nAgent=\n");
     const char *agent;
     Error error;
 
