@@ -83,7 +83,7 @@ static void write_header(const json_t *report, Buffer *page) {
     write_tile(page, "programs", "programs", member_count(json_object_get(report, "events"), "exec", 0), TONE_PLAIN);
     write_tile(page, "files", "paths changed", json_array_size(json_object_get(report, "files")), TONE_PLAIN);
     write_tile(page, "hosts", "hosts", json_array_size(json_object_get(report, "hosts")), TONE_PLAIN);
-    write_tile(page, "secrets", "uses of secrets", report_total(report, "secrets", "uses"), TONE_WARN);
+    write_tile(page, "secrets", "secret uses", report_total(report, "secrets", "uses"), TONE_WARN);
     buffer_append_string(page, "</nav>\n</header>\n<main>\n");
 }
 

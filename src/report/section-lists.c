@@ -129,8 +129,8 @@ void section_resources(Section *section, const json_t *report) {
         Row *row;
 
         /* The others have a limit on their rate, or say nothing of what has been. */
-        if (value == UNLIMITED || strstr(usage->key, "_current") || startswith(usage->key, "io_") ||
-            !(row = section_row(section, TONE_PLAIN)))
+        if (value == UNLIMITED || (value == 0 && usage->limit == LIMIT_SNAPSHOTS) || strstr(usage->key, "_current") ||
+            startswith(usage->key, "io_") || !(row = section_row(section, TONE_PLAIN)))
             continue;
         if (usage->limit == LIMIT_CPU && limit != UNLIMITED)
             limit = member_count(used, "runtime_usec", 0) / 100 * limit;
