@@ -17,6 +17,15 @@ static ssize_t list(int fd) {
     return size >= 0 ? size : errno == EOPNOTSUPP ? 0 : -errno;
 }
 
+bool attributes_exist(int fd) {
+    ssize_t size = list(fd);
+
+    for (const char *name = names; size > 0 && name < names + size; name += strlen(name) + 1)
+        if (startswith(name, "user."))
+            return true;
+    return size < 0;
+}
+
 int attributes_read(int fd, struct archive_entry *entry) {
     ssize_t size = list(fd);
 

@@ -4,7 +4,9 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <stdbool.h>
 
+bool attributes_exist(int fd);
 /* Adds those of an open file to an entry. */
 int attributes_read(int fd, struct archive_entry *entry);
 int attributes_write(int fd, struct archive_entry *entry);

@@ -1,7 +1,7 @@
 /* Walks what a task has written into an archive. Sockets are left out: they are of no use without their process. */
 
 #include "snapshot/attributes.h"
-#include "snapshot/view.h"
+#include "snapshot/side.h"
 #include "tree/packer.h"
 
 #define TO_LIST (S_IRUSR | S_IXUSR)
@@ -48,6 +48,22 @@ static int add(Saver *saver, int directory, const char *name, int fd, const stru
                                             : r;
 }
 
+/* A rollback leaves such copies. Those of the files that were made for this task, such as /etc/passwd, must not go to a
+ * fork. */
+static bool is_copy_of_original(const Walk *walk, const View *parent, const char *name, const Entry *entry, int fd) {
+    const struct stat *status = &entry->status;
+    Entry original;
+
+    if (entry_read(parent->base, name, &original) < 0 || original.status.st_mode != status->st_mode ||
+        original.status.st_mtim.tv_sec != status->st_mtim.tv_sec ||
+        original.status.st_mtim.tv_nsec != status->st_mtim.tv_nsec || status->st_nlink > 1 ||
+        !(status->st_mode & S_IRUSR) || attributes_exist(fd))
+        return false;
+
+    Side before = side_of_entry(parent->base, name, &original), now = side_of_entry(parent->live.fd, name, entry);
+    return sides_match(walk, &before, &now) > 0;
+}
+
 static int save_contents(Saver *saver, const View *view);
 
 static int save_name(Saver *saver, const View *parent, const char *name) {
@@ -77,6 +93,8 @@ static int save_name(Saver *saver, const View *parent, const char *name) {
         return 0;
     if (S_ISREG(mode) && (r = opened_open(parent->live.fd, name, mode, S_IRUSR, &file)) < 0)
         return walk_error(walk, r, "read");
+    if (S_ISREG(mode) && is_copy_of_original(walk, parent, name, &entry, file.fd))
+        return 0;
     if (S_ISREG(mode) || S_ISLNK(mode) || S_ISFIFO(mode))
         return add(saver, parent->live.fd, name, file.fd, &entry.status);
     return parent->base < 0 ? 0 : add(saver, -1, NULL, -1, &(struct stat){.st_mode = S_IFCHR, .st_nlink = 1});

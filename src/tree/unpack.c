@@ -186,8 +186,12 @@ static int place(Unpacker *unpacker, Maker *make, int parent, const char *name) 
     struct stat old;
     uint64_t random;
 
+    /* Each Maker finds a name taken before it reads anything. */
+    int r = make(unpacker, parent, name);
+    if (r != -EEXIST)
+        return r;
     if (fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? make(unpacker, parent, name) : fail_to_write(unpacker, errno);
+        return fail_to_write(unpacker, errno);
     if (S_ISDIR(old.st_mode))
         return fail_to_write(unpacker, EISDIR);
     if (!S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode))
@@ -196,7 +200,7 @@ static int place(Unpacker *unpacker, Maker *make, int parent, const char *name) 
     if (getrandom(&random, sizeof(random), 0) < 0)
         return fail_to_write(unpacker, errno);
     snprintf(temporary, sizeof(temporary), ".cordon-%016" PRIx64, random);
-    int r = make(unpacker, parent, temporary);
+    r = make(unpacker, parent, temporary);
     if (r < 0)
         return r;
 

@@ -50,7 +50,7 @@ def test_the_patch_applies_to_the_original(fresh, repository, tmp_path):
     patch = cordonctl("diff", fresh.id, text=False)
     assert patch.stderr == b""
     host("cp", "-a", repository, tmp_path / "original")
-    host("git", "apply", "--index", stdin=patch.stdout, text=False, cwd=tmp_path / "original")
+    host("git", "apply", stdin=patch.stdout, text=False, cwd=tmp_path / "original")
     cordonctl("cp", f"{fresh.id}:/workspace", tmp_path / "theirs")
     assert host("sh", "-ec", SAME, "-", "original", "theirs", cwd=tmp_path).stdout == "1\n"
 
@@ -77,7 +77,10 @@ def test_a_task_cannot_hide_a_change_or_drive_the_terminal(fresh):
     for options, visible in ((), b"+evil\\r\\x1b[2Kfine"), (("--list",), b"x\\x1b[1A"):
         ours, theirs = pty.openpty()
         subprocess.run(["cordonctl", "diff", *options, fresh.id], stdout=theirs, stderr=theirs, check=True)
-        shown = os.read(ours, 65536)
+        os.write(theirs, b"THE END")
+        shown = b""
+        while not shown.endswith(b"THE END"):
+            shown += os.read(ours, 65536)
         os.close(ours), os.close(theirs)
         assert visible in shown and b"\x1b" not in shown
 

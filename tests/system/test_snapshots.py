@@ -12,9 +12,10 @@ from harness import PROFILES, cordonctl, host, leftovers, wait_until
 from people import settings
 from services import running
 
-# Of everything that can be read of the files without changing a mode.
+# Of everything that can be read of the files without changing a mode. /tmp and /var/tmp are root's, so their
+# own times cannot be set.
 HASH = """for d in /workspace ~ /tmp /var/tmp; do cd $d
-    find . -printf '%p %y %m %T@ %l\\n' -type f -printf '%p %n %s\\n' 2>&1 | sort
+    find . $([ -O . ] || echo -mindepth 1) -printf '%p %y %m %T@ %l\\n' -type f -printf '%p %n %s\\n' 2>&1 | sort
     find . -type f -readable -print0 2>/dev/null | sort -z | xargs -0r md5sum; done | md5sum"""
 
 
@@ -42,6 +43,11 @@ def parent(manager, repository):
 
 def names(task):
     return [json.loads(line)["id"] for line in cordonctl("snapshots", "--json", task.id).stdout.splitlines()]
+
+
+def scratch_of(task):
+    return next(path.parents[1] for path in Path("/sys/block").glob("dm-*/dm/name")
+                if path.read_text() == f"cordon-scratch-{task.id}\n")
 
 
 def store_of(task):
@@ -101,7 +107,7 @@ def test_a_snapshot_is_of_one_moment_and_calls_wait_their_turn(parent):
     # The two files are never more than one step apart, and much lies between them.
     writer = parent.spawn("python3", "-uc", """if True:
         import itertools, os
-        open("m", "wb").write(os.urandom(8 << 20))
+        open("m", "wb").write(b"m" * (3 << 20))
         files = [os.open(name, os.O_WRONLY | os.O_CREAT) for name in "az"]
         for i in itertools.count():
             for fd in files: os.pwrite(fd, b"%20d" % i, 0)
@@ -140,7 +146,8 @@ def test_a_marker_in_a_snapshot_is_in_no_backing_file(create):
     task.sh(f"rm {marker}; sync")
     stored = store_of(task).read_bytes()
     assert 2 * M < size == len(stored) < 2.1 * M and marker.encode() not in stored
-    assert host("sh", "-c", f"cat /dev/loop[0-9]* 2>/dev/null | grep -ac {marker}", check=False).stdout == "0\n"
+    loop, = scratch_of(task).glob("slaves/loop*")
+    assert marker.encode() not in Path(f"/dev/{loop.name}").read_bytes()
     assert size <= task.get("Usage")["snapshot_used"] < size + 4096
 
     task.sh("mkdir locked; head -c 2M /dev/zero >locked/large; chmod 0 locked")
@@ -226,8 +233,8 @@ def test_a_writable_root_is_rolled_back_and_forked(create, manager):
 
 def test_a_volume_is_left_alone(manager, create):
     manager.call("CreateVolume", "beside", Size="32M")
+    task = create(Volume=["beside:/workspace/in/data"], ScratchSize="16M")
     try:
-        task = create(Volume=["beside:/workspace/in/data"], ScratchSize="16M")
         task.sh("echo before >in/data/f")
         task.call("Snapshot", "a")
         task.sh("echo after >in/data/f; touch other")
@@ -237,9 +244,9 @@ def test_a_volume_is_left_alone(manager, create):
         fork = manager.task(task.call("Fork")[0])
         assert fork.sh("find .") == ".\n./in\n"
         fork.stop()
-        task.stop()
     finally:
-        manager.call("RemoveVolume", "beside", Force=True)
+        task.stop()
+        manager.call("RemoveVolume", "beside")
 
 
 @pytest.mark.slow

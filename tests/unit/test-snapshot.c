@@ -117,6 +117,13 @@ static void only_what_is_in_the_upper_layer_is_saved(void **state) {
     scene_save(&scene);
     assert_true(scene.items[0].size < 16 * KIB);
 
+    /* Nor is a copy of the image's file, unless it only looks like one. */
+    shell(state, "touch upper/opt/large");
+    scene_save(&scene);
+    assert_true(scene.items[0].size < 16 * KIB);
+    shell(state, "sed -i 1s/1/x/ root/opt/large; touch -r base/opt/large root/opt/large;" REMEMBER);
+    scene_save(&scene);
+
     shell(state, "rm root/opt/*; echo x | tee root/opt/later >upper/opt/later");
     restore(&scene);
     shell(state, UNCHANGED);
