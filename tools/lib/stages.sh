@@ -35,8 +35,11 @@ configure_clang() {
 }
 
 tidy() {
-    local output
-    output=$(clang-tidy --quiet -p "$builds/clang" "$1" 2>&1) && return
+    local output flags=(-p "$builds/clang")
+    # BPF has no way to an address but through an integer, and BPF_CORE_READ() takes the size of pointers.
+    [[ $1 != *.bpf.c ]] || flags=("--checks=-performance-no-int-to-ptr,-bugprone-sizeof-expression" -- --target=bpf -O2 -I src
+        -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)")
+    output=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
     grep -v 'warnings generated' <<<"$output"
     return 1
 }
@@ -46,7 +49,7 @@ tidy_all() {
     export -f tidy
     export builds
     # shellcheck disable=SC2016 # for the inner shell
-    sources '\.c$' | grep -v '\.bpf\.c$' | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$1"' tidy
+    sources '\.c$' | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$1"' tidy
 }
 
 stage_lint() {
