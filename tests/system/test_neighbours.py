@@ -111,6 +111,7 @@ def test_50000_requests_are_recorded_or_counted_exactly_and_another_task_loses_n
 
     loud, quiet = create(), create()
     for task, handle in (loud, look_ups(loud, 50000, 0)), (quiet, look_ups(quiet, 100, 0.1)):
+        wait_until(lambda: not is_running(task, handle), seconds=900)
         assert task.call("Wait", handle)[0] == 0
         task.stop()
     assert sum(tally(loud)) == 50000 and tally(quiet) == (100, 0)

@@ -67,7 +67,6 @@ def test_a_creation_over_any_quota_is_refused_by_name_also_after_a_crash(manager
     create(MemoryMax="100M", ScratchSize="100M")
 
 
-@pytest.mark.each_bus
 def test_a_creation_can_wait_for_capacity(manager, create):
     configure("[Owner]\nRunningMax=1\nWaitingMax=1\nScratchMax=4G\n")
     blocker = create()

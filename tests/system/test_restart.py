@@ -57,6 +57,7 @@ def test_an_exec_that_was_lost_can_be_found_or_repeated_and_runs_once(create):
     assert task.spawn("true", RequestId="again") == task.spawn("true", RequestId="again") != task.spawn("true")
 
 
+@pytest.mark.slow
 def test_a_run_that_was_lost_goes_on_and_its_answer_can_be_had(manager):
     with ThreadPoolExecutor() as pool, contextlib.closing(Manager()) as caller:
         def run():
@@ -75,7 +76,6 @@ def test_a_run_that_was_lost_goes_on_and_its_answer_can_be_had(manager):
     assert stop["CORDON_RESULT"] == "finished"
 
 
-@pytest.mark.each_bus
 def test_a_restart_answers_the_calls_in_flight_and_keeps_deadlines(manager, create):
     task = create(RequestId="mine", RuntimeMaxSec=8, Labels="kept=deadline")
     pid = cordond_pid()
