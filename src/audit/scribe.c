@@ -1,5 +1,8 @@
 #include "audit/scribe.h"
 
+/* A word that changes faster than we can take it stays for the next time. */
+#define SETTLE_TRIES 100
+
 /* A copy of the Sighting that began it. */
 typedef struct Fold {
     uint64_t tag;
@@ -19,10 +22,14 @@ static void write_record(Scribe *scribe, const Seen *seen, uint64_t repeats, uin
     scribe->sink(&record, scribe->userdata);
 }
 
-/* The word has left its slot. If we never saw how its fold began, we cannot say what was repeated. */
+static const Fold *find_fold(const Scribe *scribe, size_t slot, uint64_t word) {
+    return scribe->folds[slot] && scribe->folds[slot]->tag == FOLD_TAG(word) ? scribe->folds[slot] : NULL;
+}
+
+/* The word has left its slot. If we never saw how its fold began, we cannot say what was repeated. The Fold stays, for
+ * the ring may hold an earlier word of it. */
 static void close_fold(Scribe *scribe, size_t slot, uint64_t word, uint64_t monotonic_usec) {
-    bool is_known = scribe->folds[slot] && scribe->folds[slot]->tag == FOLD_TAG(word);
-    AUTO_FREE Fold *fold = is_known ? TAKE_PTR(scribe->folds[slot]) : NULL;
+    const Fold *fold = find_fold(scribe, slot, word);
     Seen seen;
 
     if (FOLD_REPEATS(word) == 0)
@@ -59,8 +66,29 @@ void scribe_take(const void *sighting, size_t size, void *userdata) {
     write_record(scribe, &seen, 0, seen.is.time / 1000);
 }
 
-void scribe_settle(Scribe *scribe, __u64 folds[static FOLD_SLOTS], uint64_t monotonic_usec) {
+void scribe_mark(Scribe *scribe, const __u64 folds[static FOLD_SLOTS]) {
     for (size_t slot = 0; slot < FOLD_SLOTS; slot++)
-        if (__atomic_load_n(&folds[slot], __ATOMIC_RELAXED) != 0)
-            close_fold(scribe, slot, __atomic_exchange_n(&folds[slot], 0, __ATOMIC_SEQ_CST), monotonic_usec);
+        scribe->marks[slot] = __atomic_load_n(&folds[slot], __ATOMIC_ACQUIRE);
+    scribe->is_marked = true;
+}
+
+/* A Sighting is sent before its first repeat is counted. So if it had repeats at the mark, it has come or is lost. */
+static bool is_early(const Scribe *scribe, size_t slot, uint64_t word) {
+    uint64_t mark = scribe->marks[slot];
+
+    return scribe->is_marked && FOLD_REPEATS(word) > 0 && !find_fold(scribe, slot, word) &&
+           (FOLD_TAG(mark) != FOLD_TAG(word) || FOLD_REPEATS(mark) == 0);
+}
+
+void scribe_settle(Scribe *scribe, __u64 folds[static FOLD_SLOTS], uint64_t monotonic_usec) {
+    for (size_t slot = 0; slot < FOLD_SLOTS; slot++) {
+        __u64 word = __atomic_load_n(&folds[slot], __ATOMIC_RELAXED);
+
+        for (int try = 0; try < SETTLE_TRIES && word != 0 && !is_early(scribe, slot, word); try++)
+            if (__atomic_compare_exchange_n(&folds[slot], &word, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+                close_fold(scribe, slot, word, monotonic_usec);
+                break;
+            }
+    }
+    scribe->is_marked = false;
 }

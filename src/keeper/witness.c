@@ -101,10 +101,13 @@ static void look(Keeper *keeper, bool settles) {
     uint64_t now = now_usec(CLOCK_MONOTONIC);
     Witness *witness = keeper->witness;
 
+    settles |= now - witness->settled_at > FOLD_USEC;
+    if (settles)
+        scribe_mark(&witness->scribe, witness->tally->folds);
     witness->scribe.epoch = now_usec(CLOCK_REALTIME) - now;
     for (int i = 0; !ring_drain(&witness->ring, scribe_take, &witness->scribe) && settles && i < UNFINISHED_TRIES; i++)
         continue;
-    if (settles || now - witness->settled_at > FOLD_USEC) {
+    if (settles) {
         scribe_settle(&witness->scribe, witness->tally->folds, now);
         witness->settled_at = now;
     }

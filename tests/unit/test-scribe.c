@@ -102,6 +102,33 @@ static void repeats_of_what_was_lost_are_not_put_down_to_another_file(void **sta
     assert_int_equal(scribe.lost, 1);
 }
 
+static void a_fold_that_begins_while_the_ring_is_drained_is_not_lost(void **state) {
+    AUTO(buffer_done) Buffer seen = {0};
+    AUTO(scribe_done) Scribe scribe = {collect, &seen};
+    __u64 folds[FOLD_SLOTS] = {0};
+
+    scribe_mark(&scribe, folds);
+    folds[7] = TAG(1) + 3;
+    scribe_settle(&scribe, folds, 0);
+    assert_int_equal(folds[7], TAG(1) + 3);
+
+    scribe_mark(&scribe, folds);
+    write_to(&scribe, "a", TAG(1), 0);
+    scribe_settle(&scribe, folds, 0);
+    assert_contains(buffer_data(&seen), "wrote to /a 3 more times.\n");
+    /* It was displaced, and began again, before that word was taken. */
+    write_to(&scribe, "b", TAG(2), TAG(1) + 8);
+    assert_contains(buffer_data(&seen), "wrote to /a 8 more times.\n");
+    assert_int_equal(scribe.lost, 0);
+
+    /* This one's Sighting had its chance to come. */
+    folds[7] = TAG(3) + 1;
+    scribe_mark(&scribe, folds);
+    scribe_settle(&scribe, folds, 0);
+    assert_int_equal(folds[7], 0);
+    assert_int_equal(scribe.lost, 1);
+}
+
 static void a_refusal_names_its_call_and_its_rule(void **state) {
     static const char *const cases[][3] = {
         {"bpf", "EPERM", "seccomp's [Refuse @bpf]"},
@@ -157,6 +184,7 @@ int main(void) {
         cmocka_unit_test(a_size_that_leaves_the_sample_is_counted_as_lost),
         cmocka_unit_test(repeats_are_written_when_their_fold_is_displaced_or_settled),
         cmocka_unit_test(repeats_of_what_was_lost_are_not_put_down_to_another_file),
+        cmocka_unit_test(a_fold_that_begins_while_the_ring_is_drained_is_not_lost),
         cmocka_unit_test(a_refusal_names_its_call_and_its_rule),
         cmocka_unit_test(a_ring_gives_each_sample_whole_and_stops_at_an_unfinished_one),
     };
