@@ -153,6 +153,14 @@ static void dangerous_calls_get_an_errno_to_fall_back_on(void **state) {
                           {"ioctl", EPERM, {0, TIOCSTI}}, {"ioctl", EPERM, {0, TIOCLINUX}}, {"#1000", ENOSYS}));
 }
 
+static void no_blocks_are_moved_between_files_behind_the_watchers_back(void **state) {
+    AUTO(draft_done) Draft draft = command_filters("", "");
+    const uint64_t move_extents = _IOWR('f', 15, uint64_t[5]);
+
+    assert_answers(&draft, PROBES({"ioctl", EINVAL, {0, move_extents}}, {"ioctl", EINVAL, {0, HIGH | move_extents}},
+                                  {"ioctl", ALLOWED, {0, FIONREAD}}));
+}
+
 static void the_upper_half_of_an_argument_hides_nothing(void **state) {
     AUTO(draft_done) Draft draft = command_filters("", "");
 
@@ -274,6 +282,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_calls_are_allowed),
         cmocka_unit_test(dangerous_calls_get_an_errno_to_fall_back_on),
+        cmocka_unit_test(no_blocks_are_moved_between_files_behind_the_watchers_back),
         cmocka_unit_test(the_upper_half_of_an_argument_hides_nothing),
         cmocka_unit_test(four_socket_families_are_open_and_a_profile_can_add_one),
         cmocka_unit_test(no_socket_call_loads_a_rare_protocol),
