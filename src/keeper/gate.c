@@ -178,6 +178,14 @@ static int on_message(Link *link, const Message *message, void *userdata) {
     }
 }
 
+static void record_death(Keeper *keeper) {
+    Record record =
+        record_new(AUDIT_GATE_EXIT,
+                   "The gate has died. The task has no network, and records of its last connections may be missing.");
+
+    journal_write(keeper->journal, &record);
+}
+
 /* The task goes on without a network. */
 static void on_close(Link *link, int code, void *userdata) {
     Keeper *keeper = userdata;
@@ -185,11 +193,7 @@ static void on_close(Link *link, int code, void *userdata) {
     keeper->gate = link_free(keeper->gate);
     /* It took its last records with it, which is just what a task might want. */
     if (code != -ESHUTDOWN) {
-        Record record = record_new(
-            AUDIT_GATE_EXIT,
-            "The gate has died. The task has no network, and records of its last connections may be missing.");
-
-        journal_write(keeper->journal, &record);
+        record_death(keeper);
         witness_overrun(keeper, "its gate died");
         raise_alarm(keeper, "has died");
     }
@@ -217,10 +221,14 @@ void gate_disconnect(Keeper *keeper) {
 uint64_t gate_await_end(Keeper *keeper) {
     uint64_t deadline = now_usec(CLOCK_MONOTONIC) + FAREWELL_PATIENCE_USEC, now;
     Message message;
+    int r = 0;
 
     while (keeper->gate && (now = now_usec(CLOCK_MONOTONIC)) < deadline &&
-           stream_receive(link_stream(keeper->gate), deadline - now, &message) >= 0)
+           (r = stream_receive(link_stream(keeper->gate), deadline - now, &message)) >= 0)
         if (message.type == MESSAGE_CLOSE)
             return message_number(&message, FIELD_OMITTED, 0);
+    /* It still owed the records of the connections that were open. */
+    if (r == -ECONNRESET)
+        record_death(keeper);
     return keeper->gate_lost;
 }

@@ -171,6 +171,17 @@ def test_a_killed_keeper_is_a_reported_gap_and_leaves_nothing_in_the_kernel(crea
     wait_until(lambda: rings() == 0 and not list(PINS.glob("*/task-*")))
 
 
+def test_a_gate_that_dies_as_its_task_ends_is_reported(create):
+    task = create()
+    gate, pids = int(task.record("start")["CORDON_GATE_PID"]), task.supervisors()
+    os.kill(gate, signal.SIGSTOP)
+    os.kill(pids["cordon-keeper"], signal.SIGTERM)
+    wait_until(lambda: not Path(f"/proc/{pids['cordon-init']}").exists())
+    os.kill(gate, signal.SIGKILL)
+    task.record("stop")
+    assert len(trail(task, "gate-exit")) == 1
+
+
 def assert_unwatched(manager):
     with refused("StartFailed", "Audit=strict", WATCHER):
         manager.create(Audit="strict")
