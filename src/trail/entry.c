@@ -15,6 +15,7 @@ static const struct {
     size_t length, offset;
 } envelope_fields[] = {
     ROW("_UID", uid),
+    ROW("_GID", gid),
     ROW("_PID", pid),
     ROW("_BOOT_ID", boot),
     ROW("_TRANSPORT", transport),

@@ -14,7 +14,7 @@ typedef struct Word {
 
 /* The short fields that say who wrote an entry, and of what. One that is missing or too long is empty. */
 typedef struct Envelope {
-    Word uid, pid, boot, transport, unit, sent; /* journald vouches for these */
+    Word uid, gid, pid, boot, transport, unit, sent; /* journald vouches for these */
     Word task, event, identifier, sequence, owner_uid, keeper_uid, keeper_pid, gate_uid, gate_pid, seen;
 } Envelope;
 

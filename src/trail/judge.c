@@ -91,8 +91,13 @@ static int open_task(Judge *judge, const Envelope *bound, const Word *keeper_pid
     return json_object_set_new(judge->tasks, bound->task.text, task) < 0 ? -ENOMEM : 0;
 }
 
+/* Any user can have sudo write to a descriptor of theirs while its real UID is 0. Its real GID is then still theirs. */
+static bool is_from_root(const Envelope *envelope) {
+    return streq(envelope->uid.text, "0") && word_number(&envelope->gid, 0) == 0;
+}
+
 static bool is_roots_bound(const Envelope *envelope) {
-    return streq(envelope->uid.text, "0") && streq(envelope->transport.text, "journal") &&
+    return is_from_root(envelope) && streq(envelope->transport.text, "journal") &&
            task_id_is_valid(envelope->task.text);
 }
 
@@ -128,7 +133,7 @@ static int judge_roots(Judge *judge, const json_t *task, const Envelope *envelop
 int judge_entry(Judge *judge, const Envelope *envelope, Judgement *ret) {
     const char *id = envelope->task.text;
     json_t *task = json_object_get(judge->tasks, id);
-    bool is_roots = streq(envelope->uid.text, "0");
+    bool is_roots = is_from_root(envelope);
     Judgement judgement = {0};
     int r = 0;
 

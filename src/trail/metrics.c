@@ -100,8 +100,9 @@ static int count_record(json_t *owner, const json_t *record) {
                add(owner, CPU, record, NULL, NULL, member_count(record, "cpu_usec", 0));
     if (streq(event, "limit"))
         return add(owner, LIMITS, record, "limit", member_text(record, "limit"), 1);
+    /* A loss whose size is not known has a count of 0, and must still set an alert off. */
     if (streq(event, "lost"))
-        return add(owner, LOST, record, NULL, NULL, count);
+        return add(owner, LOST, record, NULL, NULL, MAX(count, 1));
     if (streq(event, "refusal"))
         return add(owner, REFUSALS, record, "error", startswith(error, "io.cordon1.Error.") ?: error, count);
     return entry_is_denial(record) ? add(owner, DENIALS, record, "event", event, count) : 0;

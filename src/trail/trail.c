@@ -35,7 +35,8 @@ static int match_bounds(sd_journal *journal, const char *name, const char *value
     int r;
 
     sd_journal_flush_matches(journal);
-    if ((r = source_match(journal, "_UID", "0")) < 0 || (r = source_match(journal, "_TRANSPORT", "journal")) < 0 ||
+    if ((r = source_match(journal, "_UID", "0")) < 0 || (r = source_match(journal, "_GID", "0")) < 0 ||
+        (r = source_match(journal, "_TRANSPORT", "journal")) < 0 ||
         (r = source_match(journal, "CORDON_EVENT", audit_events[AUDIT_START].name)) < 0 ||
         (r = source_match(journal, "CORDON_EVENT", audit_events[AUDIT_STOP].name)) < 0)
         return r;

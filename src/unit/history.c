@@ -13,9 +13,11 @@ int history_open(sd_journal **ret) {
 }
 
 static int match_roots(sd_journal *journal, Name match) {
-    int r = sd_journal_add_match(journal, "_UID=0", 0);
+    int r;
 
-    return r < 0 ? r : sd_journal_add_match(journal, match.text, 0);
+    if ((r = sd_journal_add_match(journal, "_UID=0", 0)) < 0 || (r = sd_journal_add_match(journal, "_GID=0", 0)) < 0)
+        return r;
+    return sd_journal_add_match(journal, match.text, 0);
 }
 
 static int move_to_first(sd_journal *journal) {

@@ -50,6 +50,7 @@ def incident(manager, value):
             write_record(uid, task.id, "connect", "forged denial", *denial)
         write_record(users[0], task.id, "stop", "forged stop")
         write_record(65534, task.id, "start", "forged start", "CORDON_KEEPER_UID=65534")
+        write_record(0, task.id, "connect", "forged through a set-user-ID program", *denial, gid=65534)
         write_record(0, task.id, "note", "Root may write.")
     write_record(users[0], task.id, "connect", "forged by the next holder of the UID", *denial)
     write_record(65534, "aaaaaaaaaaaa", "start", "forged task", "CORDON_NAME=incident", "CORDON_OWNER_UID=0")
@@ -61,7 +62,7 @@ def incident(manager, value):
 
 
 def test_forged_records_are_in_the_journal_and_not_in_the_trail(incident):
-    assert sum(record["MESSAGE"].startswith("forged") for record in records(incident.id)) == 6
+    assert sum(record["MESSAGE"].startswith("forged") for record in records(incident.id)) == 7
     assert {record["id"] for record in incident.story} == {incident.id}
     assert [record["event"] for record in incident.story if record["event"] in ("start", "stop", "gap")] == [
         "start", "stop"]

@@ -16,9 +16,10 @@ def objects(*arguments, run=cordonctl):
     return [json.loads(line) for line in run(*arguments, "--json").stdout.splitlines()]
 
 
-def write_record(uid, task_id, event, message, *more):
+def write_record(uid, task_id, event, message, *more, gid=0):
     fields = [*([f"CORDON_TASK={task_id}"] if task_id else []), f"CORDON_EVENT={event}", f"MESSAGE={message}", *more]
-    host("setpriv", f"--reuid={uid}", "logger", "--journald", stdin="\n".join(fields) + "\n")
+    host("setpriv", f"--reuid={uid}", f"--regid={gid}", "--keep-groups", "logger", "--journald",
+         stdin="\n".join(fields) + "\n")
 
 
 def journal_files():

@@ -6,7 +6,7 @@
 #include "trail/order.h"
 #include "trail/query.h"
 
-#define ROOT "_UID=0|_PID=100|"
+#define ROOT "_UID=0|_GID=0|_PID=100|"
 #define KEEPER "_UID=61200|_PID=100|"
 #define GATE "_UID=61300|_PID=200|"
 #define OLD_START ROOT "CORDON_EVENT=start|CORDON_OWNER_UID=1000|CORDON_KEEPER_UID=61200|CORDON_GATE_UID=61300"
@@ -54,6 +54,8 @@ static void only_the_named_processes_write_and_only_between_start_and_stop(void 
         KEEPER CONNECT "|_BOOT_ID=two",             /* the same numbers after a reboot */
         KEEPER CONNECT "|CORDON_TASK=zzzzzzzzzzzz", /* for another task */
         ROOT CONNECT "|_TRANSPORT=stdout",          /* what a root service printed */
+        "_UID=0|_GID=1000|_PID=300|" CONNECT,       /* what a user had a set-user-ID program print */
+        "_UID=0|_GID=1000|_PID=300|CORDON_EVENT=stop",
         KEEPER "CORDON_EVENT=stop",
         KEEPER "CORDON_EVENT=start|CORDON_KEEPER_UID=1000",
         GATE "CORDON_EVENT=exec|SYSLOG_IDENTIFIER=cordon-keeper",
@@ -263,6 +265,8 @@ static void metrics_add_up_and_stay_with_their_owner(void **state) {
     count(counts, 1000, "start|STARTUP_USEC=100000");
     count(counts, 1000, "start|STARTUP_USEC=100001");
     count(counts, 1001, "start");
+    count(counts, 1000, "lost|COUNT=7");
+    count(counts, 1000, "lost|COUNT=0");
     count(counts, 1000, "syscall|VERDICT=deny|COUNT=5|PRIORITY=4");
     count(counts, 1000, "syscall|VERDICT=deny|COUNT=9|PRIORITY=6");
     count(counts, 1001, "limit|LIMIT=a\"}\\b");
@@ -282,6 +286,7 @@ static void metrics_add_up_and_stay_with_their_owner(void **state) {
         "\ncordon_denials_total" AL ",event=\"connect\"} 0\n",
         "\ncordon_denials_total" AL ",event=\"syscall\"} 5\n",
         "\ncordon_limit_hits_total" AL ",limit=\"a___b\"} 1\n",
+        "\ncordon_lost_records_total" AL "} 8\n",
         "\ncordon_task_cpu_seconds_total" AL "} 1.500000\n",
         "\ncordon_refusals_total{caller=\"eve\",error=\"Busy\"} 3\n",
     };
