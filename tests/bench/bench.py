@@ -222,7 +222,8 @@ def copy_in(count=10000, rounds=ROUNDS):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         top = Path(name)
         for i in range(count):
-            (top / f"in/{i // 100}").mkdir(parents=True, exist_ok=True)
+            if i % 100 == 0:
+                (top / f"in/{i // 100}").mkdir(parents=True)
             (top / f"in/{i // 100}/{i}.txt").write_bytes(b"x" * (i * 37 % 4096))
         os.sync()
         cordon, tar = map(statistics.median, zip(*((by_cordon(), by_tar()) for _ in range(rounds))))
