@@ -91,14 +91,18 @@ static int build(Setup *setup, Error *error) {
         (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
         (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
         (r = root_build_task(&setup->spec.message, cgroup, limits, setup->user, error)) < 0 ||
-        (r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 ||
         (r = root_build_keeper(&setup->spec.message, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_HEALTH] =
              mounts_open_confined(name_format("/sys/fs/ext4/dm-%u", minor(device)).text, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_STORE] = disk_open(error)) < 0 ||
-        (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0 ||
+        (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0)
+        return r;
+
+    /* A volume's files and links are a task's. So it comes after the keeper has taken its /usr from this root, and
+     * after all that root writes there by path. */
+    if ((r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 ||
         (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
         return r;
     r = watch_await(&setup->watching, &setup->spec.message, &gate, setup->keeper_fds, &setup->ledger, error);

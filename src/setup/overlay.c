@@ -100,7 +100,13 @@ static int add_parts(Overlay *overlay, const char *directory, Error *error) {
         snprintf(shown, sizeof(shown), STAGE_TASK "%s", path);
         if (r < 0 || lstat(path, &status) < 0)
             continue;
-        if (S_ISDIR(status.st_mode))
+
+        /* Its mount point is made by path, and only a volume can have put a link on the way. */
+        AUTO_CLOSE int place = open_within(STAGE_TASK, path);
+        if (place == -ELOOP)
+            r = error_set(error, ERROR_FAILED, "a volume has a symbolic link on the way to the host's mount %.700s",
+                          path);
+        else if (S_ISDIR(status.st_mode))
             r = strv_append(&overlay->parts, path) < 0 ? error_oom(error) : 0;
         else if (S_ISREG(status.st_mode))
             r = mounts_bind(path, shown, MS_RDONLY | MS_NOSUID | MS_NODEV, error);

@@ -98,6 +98,13 @@ def test_a_volume_has_one_writer_or_any_number_of_readers(manager, volume, creat
     assert manager.run("ls", "/data", Volume=f"{name}:/data:ro").stdout == "full\n"
 
 
+def test_a_volume_in_usr_is_not_where_the_keeper_finds_its_libraries(volume, create):
+    task = create(Volume=f"{volume()}:/usr/local")
+    assert task.sh("touch /usr/local/marker; ls /usr/local") == "marker\n"
+    keeper = task.supervisors()["cordon-keeper"]
+    assert sorted(os.listdir(f"/proc/{keeper}/root/usr/local")) == sorted(os.listdir("/usr/local"))
+
+
 def test_the_verbs_create_list_and_remove():
     cordonctl("volume", "create", "kept", "--size", "20M")
     assert listed("kept") | {"created_usec": 0} == {
