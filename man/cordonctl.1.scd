@@ -181,7 +181,7 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Make an image, and print its digest; progress goes to stderr. _SOURCE_ is a file,
 	a directory or *-* that holds an OCI image, a *docker save* archive or a root, with
 	:_TAG_ to choose among several; or *docker://*_REFERENCE_, which needs *skopeo*(1).
-	A commit takes a task's root as it is, and needs a task that has an image,
+	A commit freezes the commands while it packs, and needs a task that has an image,
 	*--writable-root* or *--as-root*. Both are for administrators.
 
 *image list* [*--json*]++
@@ -203,6 +203,7 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 *doctor* [*--json*]
 	Checks each thing that cordon needs of the host, says how to meet those that
 	fail, runs *true* in a real task, and ends with the state of the watcher.
+	A kernel without EROFS, which only images need, gives a warning.
 
 # TASK OPTIONS
 
@@ -397,7 +398,7 @@ means none.
 	*id*, and a request's details from *io.cordon1*(5).
 
 *doctor*
-	*id*, *ok*, *message*, and for a failure *remedy*.
+	*id*, *ok*, *message*, and for a failure or a warning *remedy*. A warning is *ok*.
 
 *--result-file*
 	*id* (null if there was no task), *status* (cordonctl's exit status), *result*,

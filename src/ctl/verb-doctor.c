@@ -228,6 +228,7 @@ static const struct {
     const char *id;
     Probe *probe;
     const char *subject, *remedy;
+    bool optional; /* its lack is a warning */
 } checks[] = {
     {"systemd", probe_systemd, NULL, "Boot with systemd 252 or later."},
     {"cgroups", probe_cgroups, NULL, "Boot with systemd.unified_cgroup_hierarchy=1, and without cgroup_disable=."},
@@ -242,6 +243,8 @@ static const struct {
     MODULE("nft_reject_inet"),
     MODULE("nft_log"),
     MODULE("nfnetlink_log"),
+    {"erofs", probe_module, "erofs",
+     "Only images need it. Install the modules of the running kernel, and run \"modprobe erofs\".", .optional = true},
     {"scratch", probe_scratch, CORDON_SCRATCH_DIR,
      "As root, run \"systemd-tmpfiles --create cordon.conf\", and keep " CORDON_SCRATCH_DIR " on ext4 or XFS, with "
      "room for each task's ScratchSize=."},
@@ -266,16 +269,16 @@ int verb_doctor(const Arguments *arguments, Error *error) {
     for (size_t i = 0; i < ELEMENTSOF(checks); i++) {
         Error finding;
 
-        bool ok = checks[i].probe(checks[i].subject, &finding) >= 0;
+        bool met = checks[i].probe(checks[i].subject, &finding) >= 0, ok = met || checks[i].optional;
         if (arguments->json) {
             json_auto_t *object = json_pack("{s:s,s:b,s:o,s:s*}", "id", checks[i].id, "ok", ok, "message",
-                                            json_text(finding.message), "remedy", ok ? NULL : checks[i].remedy);
+                                            json_text(finding.message), "remedy", met ? NULL : checks[i].remedy);
             if (!object)
                 return error_oom(error);
             print_json(object);
         } else {
-            print_line("%-4s  %-9s  %s", ok ? "ok" : "FAIL", checks[i].id, finding.message);
-            if (!ok)
+            print_line("%-4s  %-9s  %s", met ? "ok" : ok ? "warn" : "FAIL", checks[i].id, finding.message);
+            if (!met)
                 print_line("%17s%s", "", checks[i].remedy);
         }
         fflush(stdout);

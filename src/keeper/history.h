@@ -44,7 +44,7 @@ const char *history_caller(const Message *request);
 
 /* The handlers of requests. */
 typedef int HistoryHandler(Client *client, const Message *request, Error *error);
-HistoryHandler snapshot_take, snapshot_roll_back, snapshot_list, snapshot_remove, snapshot_compare;
+HistoryHandler snapshot_take, snapshot_roll_back, snapshot_list, snapshot_remove, snapshot_compare, snapshot_commit;
 HistoryHandler fork_share, fork_adopt;
 /* cordond has given up on the fork. */
 void fork_abandon(Keeper *keeper);

@@ -134,6 +134,12 @@ static int handle_spawn(const Request *request, Error *error) {
     return 0;
 }
 
+/* What becomes an image's layer is packed with the files held still. */
+static int handle_export(const Request *request, Error *error) {
+    return message_flag(request->message, FIELD_AS_LAYER) ? snapshot_commit(request->client, request->message, error)
+                                                          : handle_spawn(request, error);
+}
+
 static int handle_attach(const Request *request, Error *error) {
     Job *job = request->job;
     int fds[3] = {-1, -1, -1}, r = 0;
@@ -235,7 +241,7 @@ static const struct {
     [MESSAGE_STAT] = {handle_run, .waits = true, .operation = OPERATION_STAT, .takes_turn = true},
     [MESSAGE_REMOVE] = {handle_run, .waits = true, .operation = OPERATION_REMOVE, .takes_turn = true},
     [MESSAGE_IMPORT] = {handle_spawn, .operation = OPERATION_IMPORT, .takes_turn = true},
-    [MESSAGE_EXPORT] = {handle_spawn, .operation = OPERATION_EXPORT, .takes_turn = true},
+    [MESSAGE_EXPORT] = {handle_export, .operation = OPERATION_EXPORT, .takes_turn = true},
     [MESSAGE_SNAPSHOT] = {handle_history, .takes_turn = true},
     [MESSAGE_ROLLBACK] = {handle_history, .takes_turn = true},
     [MESSAGE_LIST_SNAPSHOTS] = {handle_history},

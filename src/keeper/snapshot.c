@@ -8,6 +8,7 @@
 
 /* The task is frozen for as long, if its changes are read slowly. */
 #define DIFF_PATIENCE_USEC (5 * USEC_PER_MINUTE)
+#define COMMIT_PATIENCE_USEC USEC_PER_HOUR
 
 static const char *name_of(const Message *request) {
     return message_text(request, FIELD_SNAPSHOT) ?: "";
@@ -212,4 +213,36 @@ int snapshot_compare(Client *client, const Message *request, Error *error) {
     int r =
         message_text(request, FIELD_SNAPSHOT) ? history_find(client->keeper, request, &(Snapshot *){NULL}, error) : 0;
     return r < 0 ? r : pause_start(client, request, &diff, error);
+}
+
+static int begin_commit(Keeper *keeper, Held *request, Error *error) {
+    static const Field fields[] = {FIELD_PATH, FIELD_CALLER, FIELD_AS_LAYER, FIELD_EXCLUDE};
+    AUTO(draft_done) Draft draft = draft_new(MESSAGE_SPAWN, 0);
+    Job *job;
+
+    if (!request->client)
+        return error_set(error, ERROR_FAILED, "cordond has gone");
+    for (size_t i = 0; i < ELEMENTSOF(fields); i++)
+        draft_copy(&draft, &request->message, fields[i]);
+    draft_number(&draft, FIELD_TIMEOUT, COMMIT_PATIENCE_USEC);
+    int r = tap_start(keeper, OPERATION_EXPORT, &draft, NULL, NULL, pause_end, &job, error);
+    if (r < 0)
+        return r;
+
+    Draft reply = draft_new(MESSAGE_REPLY, 0);
+    draft_number(&reply, FIELD_HANDLE, job->handle);
+    held_reply(request, &reply);
+    return 0;
+}
+
+/* Its record is that of any export. */
+static void end_commit(Keeper *keeper, Held *request, const Job *job, const Error *failure) {
+    if (!job)
+        held_refuse(request, failure);
+}
+
+int snapshot_commit(Client *client, const Message *request, Error *error) {
+    static const PauseKind commit = {false, begin_commit, end_commit};
+
+    return pause_start(client, request, &commit, error);
 }

@@ -116,5 +116,5 @@ bool tap_settle(Job *job) {
         store_report(job->tap->sink->store);
     job->tap->on_end(job);
     job->tap = tap_free(job->tap);
-    return job->operation != OPERATION_IMPORT;
+    return job->operation != OPERATION_IMPORT && job->operation != OPERATION_EXPORT;
 }

@@ -239,6 +239,30 @@ def test_a_commit_keeps_a_tasks_changes_and_nothing_that_was_made_for_it(world, 
     assert task.exec("grep", "-rlF", *(f"-e{marker}" for marker in markers), "/etc", check=False).stdout == ""
 
 
+def test_a_link_in_a_volume_does_not_lead_the_tasks_certificates_to_the_host(box, world, value, manager, tmp_path):
+    text = "[Task]\nImage=box\n[Network]\nAllow=api.test\n[Secret api]\nVariable=TOKEN\nHosts=api.test\n"
+    manager.call("CreateVolume", "linked", Size="32M")
+    try:
+        assert manager.run("ln", "-s", str(tmp_path), "/a/certs", Volume="linked:/a").status == 0
+        with running(manager, "linked", text, Volume="linked:/etc/ssl") as task:
+            assert task.sh("test -s /etc/cordon/ca.pem; ls /etc/ssl") == "certs\n"
+        assert not list(tmp_path.iterdir())
+    finally:
+        manager.call("RemoveVolume", "linked")
+
+
+def test_a_commit_has_the_files_of_one_instant(box, start):
+    task = start("--image", "box")
+    task.sh("""for d in . ~; do busybox head -c 4000000 /dev/urandom >$d/.ballast; done; n=0
+        while :; do n=$((n + 1)); touch a$n ~/a$n; done >/dev/null 2>&1 &
+        until [ -e a3 ]; do ls >/dev/null; done""")
+    cordonctl("image", "commit", task.id, "instant")
+    first, second = map(int, run("instant", "ls | grep -c .; ls ~ | grep -c .").stdout.split())
+    assert first - second in (0, 1)
+    # It has been thawed.
+    task.sh(f"until [ -e a{first + 5} ]; do ls >/dev/null; done")
+
+
 def test_a_commit_of_the_hosts_root_lies_over_the_hosts_usr(start):
     task = start("--writable-root")
     task.sh("printf '#!/bin/sh\necho tool\n' >/usr/local/bin/tool; chmod +x /usr/local/bin/tool; rm /usr/bin/yes")
