@@ -598,6 +598,8 @@ Each is *io.cordon1.Error.*_NAME_, with a message that names the cause.
 :  28M as sent
 |  options in one call
 :  64, with 1024 values each and 8192 together
+|  a task's options together, except an administrator's
+:  1M
 |  one answer
 :  31M
 |  commands and transfers running in one task

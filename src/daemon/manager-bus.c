@@ -1,11 +1,15 @@
 #include "daemon/manager-bus.h"
 
+#include <time.h>
+
+#include "base/quantity.h"
 #include "daemon/approval.h"
 #include "daemon/block.h"
 #include "daemon/image.h"
 #include "daemon/order.h"
 #include "daemon/quota.h"
 #include "daemon/reader.h"
+#include "daemon/reception.h"
 #include "daemon/signals.h"
 #include "daemon/task.h"
 #include "daemon/vault.h"
@@ -96,15 +100,18 @@ static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused)
         MANAGER_METHODS(X)
 #undef X
     };
+    uint64_t began = now_usec(CLOCK_MONOTONIC);
     Caller caller;
     Error error;
+    int r = 1;
 
     for (size_t i = 0; i < ELEMENTSOF(methods); i++)
         if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
             (caller_authorize(call, methods[i].roles, &caller, &error) < 0 ||
              methods[i].handle(userdata, call, &caller, &error) < 0))
-            return caller_refuse(call, &error);
-    return 1;
+            r = caller_refuse(call, &error);
+    reception_note_effort(call, began);
+    return r;
 }
 
 static int get_version(sd_bus *bus, const char *path, const char *interface, const char *name, sd_bus_message *reply,

@@ -69,7 +69,8 @@ int manager_get_task(const Manager *manager, const Caller *caller, Role roles, c
     Task *task = by_id && !is_hidden ? by_id : manager_find_named(manager, caller->uid, id);
     sd_bus_message *call = sd_bus_get_current_message(manager->bus);
 
-    if (!task && caller_has(caller, ROLE_AUDIT) && find_anyones(manager, id, &task, error) < 0)
+    /* Anyone can see an ID. Whoever took it as a name would get the calls for that task once it has gone. */
+    if (!task && caller_has(caller, ROLE_AUDIT) && !task_id_is_valid(id) && find_anyones(manager, id, &task, error) < 0)
         return -EINVAL;
     if (!task && is_hidden && call)
         caller_record_refusal(call, &(Error){ERROR_NO_SUCH_TASK, "the task is another user's"}, id);

@@ -14,6 +14,9 @@
 #include "policy/egress.h"
 #include "policy/name.h"
 
+/* Each value is checked against those before it, and a task's are kept in /run for as long as it lives. */
+#define USER_OPTIONS_SIZE_MAX MIB
+
 typedef struct Order {
     Profile *profile;
     Limits maximum;
@@ -138,6 +141,8 @@ static int apply_value(Order *order, const Option *option, const char *value, Er
     int r = profile_apply_option(order->profile, &order->maximum, option->name, value, error);
     if (r >= 0)
         fork_remember(&order->options, option->name, value);
+    if (r >= 0 && order->profile->is_for_user && order->options.buffer.size > USER_OPTIONS_SIZE_MAX)
+        return error_set(error, ERROR_LIMIT_EXCEEDED, "the task's options are larger than 1M together");
     return r;
 }
 

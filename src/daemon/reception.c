@@ -12,6 +12,9 @@
 #define HELD_WEIGHT_MIN (64 * KIB)
 /* Of a name in the D-Bus specification. */
 #define NAME_SIZE_MAX 255
+/* A handler that took less earns its caller no rest. */
+#define REST_MIN_USEC (10 * USEC_PER_MSEC)
+#define REST_MAX_USEC (5 * USEC_PER_SEC)
 
 Reception reception;
 
@@ -44,8 +47,25 @@ static bool is_about_one_task(sd_bus_message *call) {
     return task_called(call);
 }
 
+void reception_note_effort(sd_bus_message *call, uint64_t began) {
+    uint64_t now = now_usec(CLOCK_MONOTONIC);
+    const Peer *peer = now - began >= REST_MIN_USEC ? peer_of(call) : NULL;
+
+    if (peer && peer->tenant && peer->tenant->user.uid != 0)
+        peer->tenant->rests_until = now + MIN(now - began, REST_MAX_USEC);
+}
+
+/* If so, every Peer is looked at again when that is over. */
+static bool is_resting(const Tenant *tenant) {
+    if (tenant->rests_until <= now_usec(CLOCK_MONOTONIC))
+        return false;
+    reception_wake_at(tenant->rests_until);
+    return true;
+}
+
 static bool is_cleared(Peer *peer, sd_bus_message *call, bool needs_all_roles) {
-    return peer->tenant && authority_knows(peer, needs_all_roles || !is_about_one_task(call) ? ROLE_ANY : ROLE_RUN) &&
+    return peer->tenant && !is_resting(peer->tenant) &&
+           authority_knows(peer, needs_all_roles || !is_about_one_task(call) ? ROLE_ANY : ROLE_RUN) &&
            outbox_has_room(peer, ANSWER_WEIGHT);
 }
 
@@ -167,6 +187,11 @@ static int on_message(sd_bus_message *call, void *userdata, sd_bus_error *unused
     int r = peer ? 0 : error_oom(&error);
 
     if (first && first->call == call) {
+        /* A call on another of their connections was released with it, and went first. */
+        if (is_resting(peer->tenant)) {
+            first->released = false;
+            return 1;
+        }
         weight = first->weight;
         peer_drop(peer, first);
         if (!TAILQ_EMPTY(&peer->calls) || peer->gone)

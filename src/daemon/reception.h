@@ -39,6 +39,10 @@ void reception_wake_at(uint64_t time);
  * thus takes none of the 128 calls that cordond may have in flight to systemd. */
 int reception_side_bus(sd_bus **ret);
 
+/* After a handler, which began at that time on CLOCK_MONOTONIC. If it was slow, the others get as long before that
+ * user's next call is handled. */
+void reception_note_effort(sd_bus_message *call, uint64_t began);
+
 bool reception_is_handling(sd_bus_message *call);
 /* Whether a refusal of the call would only lead to another try. */
 bool reception_is_tentative(sd_bus_message *call);

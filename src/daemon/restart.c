@@ -78,7 +78,7 @@ int restart_rejoin(Manager *manager, const char *request, Draft *command, sd_bus
     }
     if (!task)
         return 0;
-    if (!task->announced)
+    if (!task->announced || task->fork)
         return error_set(error, ERROR_BUSY, "an earlier call with the RequestId \"%s\" is still being answered",
                          request);
 

@@ -1,8 +1,12 @@
 #include "daemon/task-bus.h"
 
+#include <time.h>
+
+#include "base/quantity.h"
 #include "base/strv.h"
 #include "daemon/approval.h"
 #include "daemon/order.h"
+#include "daemon/reception.h"
 #include "daemon/room.h"
 #include "daemon/signals.h"
 #include "daemon/task.h"
@@ -48,16 +52,19 @@ static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused)
 #undef X
     };
     Task *task = userdata;
+    uint64_t began = now_usec(CLOCK_MONOTONIC);
     Caller caller;
     Error error;
+    int r = 1;
 
     for (size_t i = 0; i < ELEMENTSOF(methods); i++)
         if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
             (caller_authorize(call, methods[i].roles, &caller, &error) < 0 ||
              manager_get_task(task->manager, &caller, methods[i].roles, task->spec.id, &task, &error) < 0 ||
              methods[i].handle(task, call, &caller, &error) < 0))
-            return caller_refuse(call, &error);
-    return 1;
+            r = caller_refuse(call, &error);
+    reception_note_effort(call, began);
+    return r;
 }
 
 static int append_labels(sd_bus_message *reply, const Task *task) {

@@ -1,6 +1,7 @@
 /* From the queue to a keeper that is ready to be claimed. */
 
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 
 #include "base/fd.h"
 #include "base/quantity.h"
@@ -8,6 +9,9 @@
 #include "daemon/account.h"
 #include "daemon/systemd.h"
 #include "daemon/task.h"
+
+/* Options up to this size cost a task a few pages of /run, which the limits on the number of tasks bound. */
+#define OPTIONS_SIZE_FREE (16 * KIB)
 
 void task_fail(Task *task, const char *cause) {
     task_note_failure(task, "%s", cause);
@@ -106,10 +110,25 @@ static int launch(Task *task) {
     return 0;
 }
 
+/* Setup keeps the options in /run, which is small, has no quotas, and is needed by all of the host's services. */
+static int check_runtime_room(Task *task) {
+    struct statvfs room;
+    size_t size = 0;
+
+    FIELD_FOREACH (value, &task->spec.message)
+        size += value.field == FIELD_ORDER ? value.size : 0;
+    if (size <= OPTIONS_SIZE_FREE || manager_owner_of(task) == 0 || statvfs(CORDON_RUNTIME_DIR, &room) < 0 ||
+        room.f_bavail >= room.f_blocks / 2)
+        return 0;
+    task->failure.kind = ERROR_HOST_DISK_FULL;
+    task_note_failure(task, "its options are larger than 16K, and the host's /run is more than half full");
+    return -ENOSPC;
+}
+
 int task_launch(Task *task) {
     task->phase = PHASE_STARTING;
 
-    int r = task->abandoned ? -ECANCELED : launch(task);
+    int r = task->abandoned ? -ECANCELED : check_runtime_room(task) ?: launch(task);
     if (r < 0) {
         task_note_failure(task, "%s", strerror(-r));
         task_remove(task);

@@ -33,8 +33,9 @@ static int pending_new(Task *task, const Method *method, sd_bus_message *call, P
     Pending *pending;
     size_t count = 0;
 
+    /* Stop() has a count of its own, or an owner could keep an administrator's out with other calls. */
     TAILQ_FOREACH (pending, &task->pending, link)
-        count++;
+        count += !pending->method == !method;
     if (count >= PENDING_MAX)
         return error_set(error, ERROR_BUSY, "task %s is not answering its calls", task->spec.id);
 

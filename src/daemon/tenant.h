@@ -16,6 +16,7 @@ typedef struct Tenant {
 
     uint64_t rate_max, calls_max, bytes_max;
     Allowance rate;
+    uint64_t rests_until;  /* their calls are held until then, after one that took us long */
     uint64_t calls, bytes; /* what is charged */
     uint64_t unread;       /* of all their connections: see outbox.h */
 

@@ -191,8 +191,10 @@ int secret_apply_option(Profile *profile, const char *value, Error *error) {
                          "a secret is given as NAME:VARIABLE:HOST, such as forge:FORGE_TOKEN:api.example.org");
 
     int r = find_or_add(&profile->grants, name, variable, &grant, error);
-    while (r >= 0 && host)
-        r = add_host(&grant->hosts, strsep(&host, ","), error);
+    /* Repeats make the list no longer, but cost as much. */
+    for (size_t count = 0; r >= 0 && host; count++)
+        r = count < ITEMS_MAX ? add_host(&grant->hosts, strsep(&host, ","), error)
+                              : error_set(error, ERROR_INVALID_ARGUMENT, "the list is longer than %d items", ITEMS_MAX);
     return r;
 }
 

@@ -94,6 +94,8 @@ def test_oversized_calls_are_refused_with_the_limit(alice, hers):
             ("LimitExceeded", "16384", lambda: hers.exec(*[""] * 17000)),
             ("InvalidArgument", "1024 items", lambda: alice.create(Labels=["a=b"] * 1025)),
             ("LimitExceeded", "8192 values", lambda: alice.create(**{f"O{n}": ["a"] * 1000 for n in range(9)})),
+            ("LimitExceeded", "1M together", lambda: alice.create(Environment=["A=" + "x" * 100 * K] * 11)),
+            ("InvalidArgument", "256 items", lambda: alice.create(Secret=["s:S:" + "a.test," * 256 + "a.test"])),
             ("InvalidArgument", "64 options", lambda: alice.create(**{f"O{n}": 0 for n in range(65)})),
             ("InvalidArgument", "unknown option", lambda: alice.create(**{"O" * M: 0})),
             ("NoSuchTask", "no task", lambda: alice.call("GetTask", "x" * M)),

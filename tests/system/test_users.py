@@ -49,6 +49,17 @@ def test_each_owner_has_names_of_their_own(pair, connect, manager):
         manager.call("GetTask", "twin")
 
 
+def test_a_name_that_could_be_an_id_catches_nobody_elses_calls(connect, manager):
+    alice = connect("alice")
+    task = alice.create(Name="0123456789ab", **SMALL)
+    try:
+        assert alice.call("GetTask", "0123456789ab") == manager.call("GetTask", task.id) == task.path
+        with refused("NoSuchTask", "0123456789ab"):
+            manager.call("GetTask", "0123456789ab")
+    finally:
+        task.stop()
+
+
 def test_a_filter_reaches_no_further_than_the_callers_role(users, pair):
     alices, bobs = pair
     assert listed(users.alice) == [alices.id] and listed(users.alice, "--owner", "bob") == []

@@ -22,6 +22,18 @@ static Reason decide(const Grant *grant, const char *text, bool is_tls) {
     return grant_decide(grant, &target, is_tls).reason;
 }
 
+static void repeated_hosts_count_against_the_limit(void **state) {
+    AUTO(profile_freep) Profile *profile = profile_of(FORGE);
+    AUTO(buffer_done) Buffer value = {0};
+
+    buffer_append_string(&value, "own:OWN:a.test");
+    for (int i = 1; i < 256; i++)
+        buffer_append_string(&value, ",a.test");
+    expect_option(profile, "Secret", buffer_data(&value), NULL);
+    buffer_append_string(&value, ",a.test");
+    expect_option(profile, "Secret", buffer_data(&value), "256 items");
+}
+
 static void a_grant_reaches_the_gate_with_a_placeholder_of_its_own(void **state) {
     AUTO(profile_freep)
     Profile *profile = profile_of(FORGE "[Secret  forge]\nHeader=X-Key\nLifetimeSec=1h\nMint=/bin/mint 'a b' ''\n");
@@ -119,6 +131,7 @@ static void only_a_task_with_something_to_inspect_pays_for_it(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_grant_reaches_the_gate_with_a_placeholder_of_its_own),
+        cmocka_unit_test(repeated_hosts_count_against_the_limit),
         cmocka_unit_test(a_bad_line_is_refused_and_never_quoted_if_it_may_be_a_value),
         cmocka_unit_test(a_grant_that_could_not_work_stops_the_start),
         cmocka_unit_test(only_a_task_with_something_to_inspect_pays_for_it),
