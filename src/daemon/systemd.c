@@ -38,9 +38,15 @@ static int seal(const Buffer *spec) {
 
 static void add_common(Properties *properties, const Spec *spec, const char *role, Name runtime) {
     const Message *message = &spec->message;
+    char description[256];
 
-    /* Every user can read a unit's properties, so they hold nothing that a caller chose. */
-    properties_add(properties, "Description", "s", name_format("cordon %s %s", role, spec->id).text);
+    /* Every user can read a unit's properties, so they hold nothing that another user chose. */
+    if (message_number(message, FIELD_OWNER_UID, 0) == 0)
+        snprintf(description, sizeof(description), "cordon %s %s (profile %s, owner root)", role,
+                 message_text(message, FIELD_NAME) ?: spec->id, message_text(message, FIELD_PROFILE));
+    else
+        snprintf(description, sizeof(description), "cordon %s %s", role, spec->id);
+    properties_add(properties, "Description", "s", description);
     properties_add(properties, "Documentation", "as", 1, "man:cordonctl(1)");
     properties_add(properties, "Slice", "s", layout_slice(message).text);
     properties_add(properties, "After", "as", 1, "systemd-journald.service");

@@ -180,6 +180,7 @@ def stalled_copy(task, tmp_path):
         assert process.poll() is None
     child = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
     os.kill(child, signal.SIGSTOP)
+    wait_until(lambda: "State:\tT" in Path(f"/proc/{child}/status").read_text())
     yield process, child
     if process.poll() is None:
         process.terminate()
