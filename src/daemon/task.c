@@ -285,6 +285,7 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
         task->timer = sd_event_source_disable_unref(task->timer);
     /* A Stop() that the keeper accepted is answered when the task is gone. */
     if (pending && (pending->method || message->type == MESSAGE_ERROR)) {
+        task->has_run |= sd_bus_message_is_method_call(pending->call, NULL, "Run") > 0;
         method_reply(pending->method, message, link_stream(link)->fds, pending->call);
         pending_free(task, pending);
     }

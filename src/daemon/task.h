@@ -38,6 +38,7 @@ struct Task {
     Ticket ticket;
     bool announced; /* callers know of it */
     bool abandoned; /* its creator has left the bus */
+    bool has_run;   /* its Run has been answered, which the keeper does just before it says that it has ended */
 
     sd_bus_message *creation; /* the Run or CreateTask that waits */
     Charge charge;            /* for that */

@@ -144,7 +144,7 @@ static uint64_t default_of(Setting setting, const SettingsOwner *owner) {
 
     if (setting == SETTING_MEMORY && !is_root)
         return share_of_memory(OWNER_MEMORY_PERCENT);
-    if ((setting == SETTING_RUNNING || setting == SETTING_PROCESSES) && is_root)
+    if ((setting == SETTING_RUNNING || setting == SETTING_PROCESSES || setting == SETTING_VOLUME_SPACE) && is_root)
         return UNLIMITED;
     return setting_info[setting].fallback;
 }

@@ -54,11 +54,21 @@ def test_over_its_budget_a_task_is_counted_and_cannot_keep_its_keeper_busy(creat
     run = when_told(task, "exec deeds renames 8000")
     with suspended(task.supervisors()["cordon-keeper"]):
         run()
-    task.exec("bash", "-c", "for i in {1..25}; do echo >/dev/tcp/no.test/$i; done")
+    task.sh("true")
+    # None is for "buffer": the kernel put none of the 8,000 in the ring, which nobody was reading.
+    files = 1000 + 1 + 8001 - 70
+    wait_until(lambda: lost(task) == {"budget": files}, lambda: lost(task), seconds=20)
+
+    # One address each: a shell would try the other family whenever the refusal overtakes its connect().
+    task.exec("python3", "-Sc", """if True:
+        import socket
+        addresses = [socket.gethostbyname("no.test") for _ in range(50)]
+        for port in range(1, 26):
+            with socket.socket() as client:
+                client.connect_ex((addresses[0], port))""")
     finish(task)
     assert (count(task, "file"), count(task, "dns"), count(task, "connect")) == (70, 30, 10)
-    # None is for "buffer": the kernel put none of the 8,000 in the ring, which nobody was reading.
-    assert lost(task) == {"budget": 1000 + 1 + 8001 - 70 + 50 - 30 + 25 - 10}
+    assert lost(task) == {"budget": files + 50 - 30 + 25 - 10}
     assert count(task, "exec", ARGV="deeds renames 8000") == 1
 
 
