@@ -1,9 +1,12 @@
 #include "base/fd.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/strv.h"
 
 int fd_close(int fd) {
     int saved = errno;
@@ -110,4 +113,29 @@ int file_make_parents(int directory, const char *path, mode_t mode) {
         *slash = '/';
     }
     return 0;
+}
+
+int file_sync(const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int directory_list(const char *path, char ***ret) {
+    AUTO(strv_freep) char **names = NULL;
+    struct dirent **entries;
+    int r = 0;
+
+    int count = scandir(path, &entries, NULL, alphasort);
+    if (count < 0)
+        return -errno;
+    for (int i = 0; i < count; i++) {
+        if (r >= 0 && entries[i]->d_name[0] != '.')
+            r = strv_append(&names, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    if (r >= 0)
+        *ret = TAKE_PTR(names);
+    return r;
 }

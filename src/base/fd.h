@@ -41,3 +41,7 @@ int file_printf(int directory, const char *path, const char *format, ...) PRINTF
 int file_create(int directory, const char *path, mode_t mode, const void *data, size_t size);
 /* Creates the directories that lead to a path, but not the path itself. */
 int file_make_parents(int directory, const char *path, mode_t mode);
+/* Waits until a file, or the names in a directory, are on the disk. */
+int file_sync(const char *path);
+/* The names in a directory that do not start with a dot, sorted. */
+int directory_list(const char *path, char ***ret);

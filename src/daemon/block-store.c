@@ -1,6 +1,5 @@
 #include "daemon/block-store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -103,22 +102,14 @@ int block_erase(const char *directory, const char *key, Error *error) {
 }
 
 int block_keys(const char *directory, char ***ret, Error *error) {
-    AUTO(strv_freep) char **keys = NULL;
-    struct dirent **entries;
-    int r = 0;
+    AUTO(strv_freep) char **names = NULL, **keys = NULL;
 
-    int count = scandir(directory, &entries, NULL, alphasort);
-    if (count < 0)
-        return error_errno(error, errno, "cannot read %s", directory);
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE struct dirent *entry = entries[i];
-
-        if (r >= 0 && (startswith(entry->d_name, "agent.") || startswith(entry->d_name, "owner.")))
-            r = strv_append(&keys, entry->d_name);
-    }
-    free(entries);
+    int r = directory_list(directory, &names);
     if (r < 0)
-        return error_oom(error);
+        return error_errno(error, r, "cannot read %s", directory);
+    STRV_FOREACH (name, names)
+        if ((startswith(*name, "agent.") || startswith(*name, "owner.")) && strv_append(&keys, *name) < 0)
+            return error_oom(error);
     *ret = TAKE_PTR(keys);
     return 0;
 }

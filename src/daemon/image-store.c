@@ -1,6 +1,5 @@
 #include "daemon/image-store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -48,19 +47,9 @@ int image_store_load(const char *name, Manifest *ret, Error *error) {
 }
 
 static int list(const char *directory, char ***ret, Error *error) {
-    struct dirent **entries;
-    int r = 0;
+    int r = directory_list(directory, ret);
 
-    int count = scandir(directory, &entries, NULL, alphasort);
-    if (count < 0)
-        return error_errno(error, errno, "cannot read %s", directory);
-    for (int i = 0; i < count; i++) {
-        if (r >= 0 && entries[i]->d_name[0] != '.' && strv_append(ret, entries[i]->d_name) < 0)
-            r = error_oom(error);
-        free(entries[i]);
-    }
-    free(entries);
-    return r;
+    return r < 0 ? error_errno(error, r, "cannot read %s", directory) : 0;
 }
 
 int image_store_names(char ***ret, Error *error) {
@@ -112,20 +101,14 @@ int image_store_add_layer(int file, const char *hash, Error *error) {
     return fsync(file) < 0 ? error_errno(error, errno, "cannot write to " IMAGE_LAYERS) : 0;
 }
 
-static int sync_directory(const char *path) {
-    AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    return directory < 0 || fsync(directory) < 0 ? -errno : 0;
-}
-
 int image_store_publish(const char *name, Draft *manifest, Error *error) {
     AUTO_CLOSE int fd = open(NEW_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-    int r = fd < 0 ? -errno : sync_directory(IMAGE_LAYERS);
+    int r = fd < 0 ? -errno : file_sync(IMAGE_LAYERS);
     if (r >= 0)
         r = draft_write(manifest, fd);
     if (r >= 0)
-        r = fsync(fd) < 0 || rename(NEW_NAME, name_path(name).text) < 0 ? -errno : sync_directory(IMAGE_NAMES);
+        r = fsync(fd) < 0 || rename(NEW_NAME, name_path(name).text) < 0 ? -errno : file_sync(IMAGE_NAMES);
     return r < 0 ? error_errno(error, r, "cannot write to " IMAGE_NAMES) : 0;
 }
 
@@ -134,7 +117,7 @@ int image_store_remove(const char *name, Error *error) {
     if (r < 0)
         return r;
 
-    r = unlink(name_path(name).text) < 0 ? -errno : sync_directory(IMAGE_NAMES);
+    r = unlink(name_path(name).text) < 0 ? -errno : file_sync(IMAGE_NAMES);
     if (r == -ENOENT)
         return refuse_missing(name, error);
     return r < 0 ? error_errno(error, r, "cannot remove %s", name_path(name).text) : 0;

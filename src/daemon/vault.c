@@ -150,12 +150,6 @@ static void await_gates(Change *change) {
     vault_progress(change->manager);
 }
 
-static int sync_directory(void) {
-    AUTO_CLOSE int directory = open(VAULT_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    return directory < 0 || fsync(directory) < 0 ? -errno : 0;
-}
-
 static int store(Change *change, const Buffer *encrypted, Error *error) {
     AUTO_CLOSE int fd = open(VAULT_DIR "/.new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int r = fd < 0 ? -errno : fd_write_all(fd, buffer_data(encrypted), encrypted->size);
@@ -163,7 +157,7 @@ static int store(Change *change, const Buffer *encrypted, Error *error) {
         r = -errno;
     if (r >= 0) {
         tell_gates(change);
-        r = rename(VAULT_DIR "/.new", vault_path(change->credential.text).text) < 0 ? -errno : sync_directory();
+        r = rename(VAULT_DIR "/.new", vault_path(change->credential.text).text) < 0 ? -errno : file_sync(VAULT_DIR);
     }
     return r < 0 ? error_errno(error, r, "cannot write to " VAULT_DIR) : 0;
 }
@@ -245,7 +239,7 @@ int vault_remove(Manager *manager, sd_bus_message *call, const Caller *caller, E
 
     tell_gates(change);
     if (unlink(vault_path(change->credential.text).text) == 0)
-        r = sync_directory();
+        r = file_sync(VAULT_DIR);
     else if (errno != ENOENT)
         r = -errno;
     else if (!granted)

@@ -1,6 +1,5 @@
 #include "daemon/volume-store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/quantity.h"
+#include "base/strv.h"
 
 /* Where a volume is before it exists, and after. tmpfiles clears it at boot. */
 #define LIMBO VOLUMES_DIR "/.limbo"
@@ -33,21 +33,18 @@ static bool describe(const char *entry, StoredVolume *ret) {
 }
 
 int volume_store_list(StoredVolume **ret, Error *error) {
-    struct dirent **entries;
+    AUTO(strv_freep) char **entries = NULL;
     int count = 0;
 
-    int total = scandir(VOLUMES_DIR, &entries, NULL, alphasort);
-    if (total < 0)
-        return error_errno(error, errno, "cannot read " VOLUMES_DIR);
+    int r = directory_list(VOLUMES_DIR, &entries);
+    if (r < 0)
+        return error_errno(error, r, "cannot read " VOLUMES_DIR);
 
-    StoredVolume *volumes = calloc((size_t) total + 1, sizeof(StoredVolume));
-    for (int i = 0; i < total; i++) {
-        count += volumes && describe(entries[i]->d_name, &volumes[count]);
-        free(entries[i]);
-    }
-    free(entries);
+    StoredVolume *volumes = calloc(strv_length(entries) + 1, sizeof(StoredVolume));
     if (!volumes)
         return error_oom(error);
+    STRV_FOREACH (entry, entries)
+        count += describe(*entry, &volumes[count]);
     *ret = volumes;
     return count;
 }
@@ -62,12 +59,6 @@ static int clear_limbo(void) {
     return 0;
 }
 
-static int sync_path(const char *path) {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
-}
-
 static int build(const StoredVolume *volume, const Buffer *key) {
     int r = clear_limbo();
     if (r < 0)
@@ -78,11 +69,11 @@ static int build(const StoredVolume *volume, const Buffer *key) {
         return -errno;
     if ((r = file_create(AT_FDCWD, LIMBO "/" VOLUME_BLANK, 0600, "", 0)) < 0 ||
         (r = file_create(AT_FDCWD, LIMBO "/" VOLUME_KEY, 0600, buffer_data(key), key->size)) < 0 ||
-        (r = sync_path(LIMBO "/" VOLUME_KEY)) < 0 || (r = sync_path(LIMBO)) < 0)
+        (r = file_sync(LIMBO "/" VOLUME_KEY)) < 0 || (r = file_sync(LIMBO)) < 0)
         return r;
     if (renameat2(AT_FDCWD, LIMBO, AT_FDCWD, volume_path(volume->owner, volume->name, "").text, RENAME_NOREPLACE) < 0)
         return -errno;
-    return sync_path(VOLUMES_DIR);
+    return file_sync(VOLUMES_DIR);
 }
 
 int volume_store_add(const StoredVolume *volume, const Buffer *key, Error *error) {
@@ -99,7 +90,7 @@ int volume_store_remove(uid_t owner, const char *name, Error *error) {
     int r = clear_limbo();
 
     if (r >= 0)
-        r = rename(volume_path(owner, name, "").text, LIMBO) < 0 ? -errno : sync_path(VOLUMES_DIR);
+        r = rename(volume_path(owner, name, "").text, LIMBO) < 0 ? -errno : file_sync(VOLUMES_DIR);
     if (r >= 0)
         r = clear_limbo();
     return r < 0 ? error_errno(error, r, "cannot remove the volume from " VOLUMES_DIR) : 0;
