@@ -10,7 +10,7 @@ from pathlib import Path
 
 import dbus
 
-from harness import host, leftovers, wait_until
+from harness import host, leftovers, sync_journal, wait_until
 
 SLICE = Path("/sys/fs/cgroup/cordon.slice")
 # What a call gives when cordond went away under it, or could not be started just then.
@@ -78,7 +78,7 @@ def remains():
 
 def lives(label):
     """For each task with the label, its start and stop records in their order."""
-    host("journalctl", "--sync")
+    sync_journal()
     lines = host("journalctl", "--boot", "--all", "-o", "json", f"CORDON_LABEL={label}", "CORDON_EVENT=start",
                  "CORDON_EVENT=stop")
     found = collections.defaultdict(list)

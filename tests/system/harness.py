@@ -1,6 +1,7 @@
 """What the system tests share. They run as root in the guest of tools/vm, against the installed build."""
 
 import json
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -32,9 +33,18 @@ def wait_until(condition, explain=lambda: "", seconds=60):
     return value
 
 
+def sync_journal():
+    """As journalctl --sync, without the cost of a process."""
+    with socket.socket(socket.AF_UNIX) as journald:
+        journald.settimeout(PATIENCE)
+        journald.connect("/run/systemd/journal/io.systemd.journal")
+        journald.sendall(b'{"method":"io.systemd.Journal.Synchronize"}\0')
+        assert "error" not in json.loads(journald.recv(4096).rstrip(b"\0"))
+
+
 def records(task_id, event=None, **fields):
     """A task's journal records, oldest first; with fields, those that have them under CORDON_."""
-    host("journalctl", "--sync")
+    sync_journal()
     matches = [f"CORDON_TASK={task_id}", *([f"CORDON_EVENT={event}"] if event else []),
                *(f"CORDON_{name}={value}" for name, value in fields.items())]
     return [json.loads(line) for line in host("journalctl", "--all", "-o", "json", *matches).stdout.splitlines()]

@@ -10,7 +10,7 @@ from pathlib import Path
 import dbus
 
 from bus import Manager
-from harness import host, wait_until
+from harness import host, sync_journal, wait_until
 
 GROUPS = {"alice": ["cordon", "team"], "bob": ["cordon"], "stranger": [], "auditor": ["cordon-audit"],
           "approver": ["cordon-approve"], "chief": ["cordon-admin"], "lead": ["cordon", "cordon-approve"]}
@@ -99,7 +99,7 @@ def later(target, method, signature, *arguments):
 
 def events(event, since=0, **fields):
     """cordond's records that belong to no task, from a time.time() on."""
-    host("journalctl", "--sync")
+    sync_journal()
     matches = ["_UID=0", f"CORDON_EVENT={event}", *(f"CORDON_{name}={value}" for name, value in fields.items())]
     return [json.loads(line) for line in
             host("journalctl", "--all", "-o", "json", f"--since=@{since:.6f}", *matches).stdout.splitlines()]

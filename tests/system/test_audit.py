@@ -123,6 +123,7 @@ def test_a_bad_note_is_refused(shared, text, fields, error, word):
         shared.call("Annotate", text, fields)
 
 
+@pytest.mark.slow
 def test_a_stalled_journald_neither_blocks_a_task_nor_loses_its_records(create):
     task = create()
     journald = int(host("systemctl", "show", "--value", "-p", "MainPID", "systemd-journald.service").stdout)

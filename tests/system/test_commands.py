@@ -146,6 +146,7 @@ def test_exec_keeps_the_first_output_and_spawn_the_newest(shared):
     assert (stdout, details["truncated"], details["dropped_bytes"], details["running"]) == ("6789", True, 6, False)
 
 
+@pytest.mark.slow
 def test_a_lossless_command_waits_for_its_reader(shared):
     handle = shared.spawn("seq", "400000", OutputMax="64K", Lossless=True)
     assert shared.call("Wait", handle, WaitSec=2)[0] == -1
@@ -225,6 +226,7 @@ def test_ctrl_c_on_a_terminal_ends_the_command(shared):
     assert shared.call("Wait", handle, WaitSec=60)[0] == 128 + signal.SIGINT
 
 
+@pytest.mark.slow
 def test_many_commands_run_at_once_and_keep_their_streams(shared):
     words = {shared.spawn("cat"): os.urandom(8).hex() for _ in range(40)}
     for handle, word in reversed(words.items()):
@@ -234,6 +236,7 @@ def test_many_commands_run_at_once_and_keep_their_streams(shared):
         assert shared.call("ReadOutput", handle)[0] == word
 
 
+@pytest.mark.slow
 def test_a_task_runs_256_commands_at_once_and_remembers_as_many(create):
     task = create(TasksMax=1000)
     oldest = task.exec("true").details["handle"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bus import M
-from harness import host, wait_until
+from harness import host, sync_journal, wait_until
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -254,7 +254,7 @@ def test_each_task_has_a_key_of_its_own(shared, other):
 
 def test_a_crash_leaves_no_core_dump(shared):
     def dumped():
-        host("journalctl", "--sync")
+        sync_journal()
         return host("journalctl", "-F", "COREDUMP_CMDLINE").stdout
 
     crash = "ulimit -c 0; ulimit -c unlimited; kill -SEGV $$"

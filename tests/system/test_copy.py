@@ -116,6 +116,7 @@ def test_a_failed_copy_names_its_cause_and_changes_nothing(task, tmp_path):
         assert contents(tmp_path) == {"old": "old"} and names(tmp_path) == ["old"]
 
 
+@pytest.mark.slow
 def test_a_copy_in_that_fails_on_either_side_fails_the_run(tmp_path):
     (tmp_path / "large").mkdir()
     (tmp_path / "large/file").write_bytes(b"x" * (20 << 20))

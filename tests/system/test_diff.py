@@ -126,6 +126,7 @@ def test_busctl_alone_will_do(fresh):
         fresh.call("ReadDiff", Path="nowhere")
 
 
+@pytest.mark.slow
 def test_run_writes_the_patch_after_a_limit_too(repository, tmp_path):
     result = cordonctl("run", "--copy-in", repository, "--diff", tmp_path / "patch", "--path", "sub", "--timeout", "6s",
                        "--", "sh", "-c", "echo 10 >>sub/f; touch outside; sleep 600", check=False)

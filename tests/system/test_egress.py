@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bus import Manager, refused
-from harness import PROFILES, cordonctl, host, records, wait_until
+from harness import PROFILES, cordonctl, host, records, sync_journal, wait_until
 from internet import CERTIFICATE, ECHO, GREETER, NAMESPACE, OTHER, PRIVATE, PROXY, ROOT, SERVER, Internet
 
 TRUST = [f"{name}={CERTIFICATE}" for name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
@@ -76,6 +76,7 @@ def test_a_program_reaches_an_allowed_host_with_no_proxy_set(gated, command):
     assert (outcome.stdout, outcome.details.get("blocked", [])) == (HELLO, []), outcome
 
 
+@pytest.mark.slow
 def test_pip_installs_from_an_allowed_index(gated):
     (ROOT / "simple/tiny").mkdir(parents=True)
     with zipfile.ZipFile(ROOT / "simple/tiny/tiny-1-py3-none-any.whl", "w") as wheel:
@@ -86,6 +87,7 @@ def test_pip_installs_from_an_allowed_index(gated):
     assert gated.sh("pip -q install -t site -i https://ok.test/simple tiny; python3 site/tiny.py") == "42\n"
 
 
+@pytest.mark.slow
 def test_npm_installs_from_an_allowed_registry(gated, tmp_path):
     (tmp_path / "package").mkdir()
     (tmp_path / "package/package.json").write_text('{"name": "tiny", "version": "1.0.0"}')
@@ -126,6 +128,7 @@ def test_bytes_arrive_whole_both_ways_and_the_end_is_passed_on(gated):
                  ADDRESS=SERVER, RULE=f"Allow=ok.test:{ECHO} in profile gated")
 
 
+@pytest.mark.slow
 def test_a_thousand_connections_are_open_at_once(gated):
     assert gated.exec("python3", "-c", f"""if True:
         import socket
@@ -257,6 +260,7 @@ def test_another_protocol_on_the_dns_port_is_refused_aloud(gated):
     assert outcome.status != 0 and "blocked no.test:53: port 53 carries only DNS" in outcome.details["blocked"][0]
 
 
+@pytest.mark.slow
 def test_a_flood_of_look_ups_is_recorded_or_counted_exactly(create):
     task = create()
     task.exec("python3", "-c", f"""if True:
@@ -368,6 +372,7 @@ def test_an_alarm_freezes_a_task_and_holds_it_past_its_deadline(create, profile,
     task.record("stop")
 
 
+@pytest.mark.slow
 def test_a_hold_outlasts_the_idle_limit_and_the_tasks_creator(manager, profile, internet):
     creator = Manager()
     task = manager.task(creator.create(profile("[Task]\nIdleTimeoutSec=5s\n[Network]\nOnDenied=freeze\n"),
@@ -394,7 +399,7 @@ def test_cordonctl_and_a_signal_tell_of_a_refusal_and_suggest_gives_the_rule(pro
             monitor.terminate()
     assert rest == ["no.test", 9999, "no rule in profile default"]
 
-    host("journalctl", "--sync")
+    sync_journal()
     lines = [line for line in cordonctl("profile", "suggest", task_id).stdout.splitlines() if line.startswith("Allow=")]
     assert lines == ["Allow=no.test:9999"]
     name = profile(f"[Network]\n{lines[0]}\n")

@@ -107,6 +107,7 @@ def test_a_directory_is_listed_in_order_with_each_entrys_facts(shared):
     assert shared.call("Stat", "list/b", Follow=True)["size"] == 3
 
 
+@pytest.mark.slow
 def test_a_huge_directory_is_listed_in_pages(shared):
     shared.sh("mkdir /dev/shm/huge; cd /dev/shm/huge; seq -w 10002 | xargs touch")
     entries, details = shared.call("ListDirectory", "/dev/shm/huge")
@@ -153,6 +154,7 @@ def test_a_repository_is_clean_after_a_trip_through_a_task(shared, tmp_path):
     assert host("git", "status", "--porcelain", cwd=tmp_path / "out").stdout == ""
 
 
+@pytest.mark.slow
 def test_busctl_alone_uploads_20_mb_outlasts_25_s_and_fetches_a_binary_result():
     def busctl(path, interface, *arguments):
         reply = host("busctl", "--json=short", "--", "call", "io.cordon1", path, f"io.cordon1.{interface}", *arguments)

@@ -24,6 +24,7 @@ def test_the_hosts_shared_pools_are_out_of_reach_unless_a_profile_says(probe, cr
         pool.write_text("0")
 
 
+@pytest.mark.slow
 def test_a_timeout_is_answered_though_a_tracer_holds_the_command(shared):
     tracer = shared.spawn("python3", "-uc", TRACE + "print('up'); print(ptrace(0x4206, int(input()), 0, 0)); input()")
     shared.read_until(tracer, "up\n")
@@ -54,6 +55,7 @@ def test_what_a_command_leaves_running_cannot_spoil_its_copy_out(tmp_path):
     assert (tmp_path / "f").stat().st_size == 9000000
 
 
+@pytest.mark.slow
 def test_an_export_far_larger_than_the_tasks_disk_is_cut_off(create):
     task = create(ScratchSize="8M")
     handle = task.call("Export", "/usr")
@@ -81,6 +83,7 @@ def test_many_large_answers_at_once_all_arrive(create):
     assert sizes == [8 * M] * 6 and task.sh("echo usable") == "usable\n"
 
 
+@pytest.mark.slow
 def test_a_long_commands_status_outlasts_those_that_ended_before_it(create):
     task = create()
     long = task.spawn("sh", "-c", "read line; exit 3")

@@ -217,6 +217,7 @@ def test_a_replaced_image_stays_whole_for_its_tasks_until_they_end_and_it_is_pru
     assert json.loads(cordonctl("image", "prune", "--json").stdout)["freed"] > 1 << 20
 
 
+@pytest.mark.slow
 def test_a_commit_keeps_a_tasks_changes_and_nothing_that_was_made_for_it(world, value, manager, start):
     load("curl", Image(archive(*busybox(), entry("gone"), entry("dir/old"), entry("workspace/given"),
                                symlink("etc/resolv.conf", "../run/resolv.conf"), symlink("etc/ssl/certs", "../pki")),
@@ -251,6 +252,7 @@ def test_a_link_in_a_volume_does_not_lead_the_tasks_certificates_to_the_host(box
         manager.call("RemoveVolume", "linked")
 
 
+@pytest.mark.slow
 def test_a_commit_has_the_files_of_one_instant(box, start):
     task = start("--image", "box")
     task.sh("""for d in . ~; do busybox head -c 4000000 /dev/urandom >$d/.ballast; done; n=0
@@ -263,6 +265,7 @@ def test_a_commit_has_the_files_of_one_instant(box, start):
     task.sh(f"until [ -e a{first + 5} ]; do ls >/dev/null; done")
 
 
+@pytest.mark.slow
 def test_a_commit_of_the_hosts_root_lies_over_the_hosts_usr(start):
     task = start("--writable-root")
     task.sh("printf '#!/bin/sh\necho tool\n' >/usr/local/bin/tool; chmod +x /usr/local/bin/tool; rm /usr/bin/yes")
@@ -282,6 +285,7 @@ def test_an_administrator_imports_only_what_they_can_read(users, tmp_path):
     source.unlink()
 
 
+@pytest.mark.slow
 def test_an_image_comes_from_a_registry_with_the_hosts_login():
     image = Image(archive(entry("from-registry")), compress=True)
     login, logins = base64.b64encode(b"user:word").decode(), Path("/etc/cordon/registry-auth.json")

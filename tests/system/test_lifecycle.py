@@ -13,7 +13,7 @@ import dbus
 import pytest
 
 from bus import Manager, refused
-from harness import cordonctl, host, leftovers, records, wait_until
+from harness import cordonctl, host, leftovers, records, sync_journal, wait_until
 
 pytestmark = pytest.mark.usefixtures("probe")
 
@@ -27,7 +27,7 @@ def assert_ends_as(task_id, result):
 
 
 def id_of(name):
-    host("journalctl", "--sync")
+    sync_journal()
     return json.loads(host("journalctl", "-n", "1", "-o", "json", f"CORDON_NAME={name}").stdout)["CORDON_TASK"]
 
 
@@ -224,7 +224,7 @@ def test_each_of_200_short_tasks_has_its_start_and_stop():
     with ThreadPoolExecutor(8) as pool:
         ids = sorted(pool.map(run, range(200)))
     wait_until(lambda: not leftovers(), leftovers)
-    host("journalctl", "--sync")
+    sync_journal()
     for event in "start", "stop":
         seen = host("journalctl", "-o", "cat", "--output-fields=CORDON_TASK", f"CORDON_EVENT={event}").stdout.split()
         assert sorted(task for task in seen if task in ids) == ids

@@ -113,6 +113,7 @@ def test_an_endless_sleep_ends_with_its_task(create, neighbour):
     assert task.record("stop", RESULT="timeout")
 
 
+@pytest.mark.slow
 def test_a_bound_tasks_files_can_be_collected_after_its_time_is_up(manager, create):
     task = create(RuntimeMaxSec="3s", BindToCaller=True, CollectSec="4s")
     assert task.exec("sh", "-c", "echo partial >result; sleep infinity").status == 124
@@ -130,6 +131,7 @@ def test_a_frozen_tasks_time_runs_out_too(create):
     assert task.record("stop", RESULT="timeout")
 
 
+@pytest.mark.slow
 def test_a_task_is_idle_only_when_it_is_neither_busy_nor_frozen(create):
     task = create(IdleTimeoutSec="2s")
     assert task.sh("sleep 3; echo busy") == "busy\n"

@@ -59,7 +59,7 @@ def test_an_auditor_gets_everybodys_records_and_the_refusals_that_belong_to_no_t
     assert users.stranger.cordonctl("list", check=False).returncode == 125
     denials = objects("audit", "--denied", "--since", "10min", run=users.auditor.cordonctl)
     assert {*past} <= {record["id"] for record in denials}
-    assert ("", "stranger") in {(record["id"], record["owner"]) for record in denials if record["event"] == "refusal"}
+    assert ("", "stranger") in {(r["id"], r.get("caller")) for r in denials if r["event"] == "refusal"}
 
 
 def test_busctl_alone_reads_a_trail(users, past):
@@ -90,6 +90,7 @@ def readers():
     return [line.split() for line in listing.splitlines()]
 
 
+@pytest.mark.slow
 def test_an_owner_follows_a_task_through_an_unprivileged_reader_across_a_restart(users):
     task_id = users.alice.cordonctl("start").stdout.strip()
     argv = [*users.alice.prefix, "cordonctl", "audit", task_id, "--follow", "--json", "--event", "start,note,stop"]

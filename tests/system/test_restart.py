@@ -10,7 +10,7 @@ import pytest
 
 from accounts import assert_all_ended, cordond_pid, crash_cordond, free_disk, repeated
 from bus import G, Manager, refused
-from harness import PATIENCE, cordonctl, host, records, wait_until
+from harness import PATIENCE, cordonctl, host, records, sync_journal, wait_until
 
 # It ends when the test lets it.
 GATED = ["sh", "-c", "echo once >>ran; echo before; until [ -e go ]; do sleep 0.1; done; cat ran; exit 7"]
@@ -97,7 +97,7 @@ def test_a_power_cut_leaves_a_stop_record_and_nothing_else(across_power_cut):
         free = free_disk()
         task = cordonctl("start", "--name", "cut-off", "--label", "power=cut", "--disk", "8G").stdout.strip()
         assert free_disk() < free - 7 * G
-        host("journalctl", "--sync")
+        sync_journal()
         host("sync", "--file-system", "/var/lib/cordon/scratch")
         return task, free
 

@@ -171,6 +171,7 @@ def test_pip_fails_for_another_package_and_the_caller_is_told_why(world, scoped)
     assert world.requests == []
 
 
+@pytest.mark.slow
 def test_pip_says_which_version_is_allowed(scoped):
     outcome = scoped.exec(*PIP.split(), "pinned")
     assert outcome.status == 1 and "has pinned only in version 1.0, not 2.0" in outcome.stderr
@@ -180,6 +181,7 @@ def test_npm_installs_the_listed_packages(scoped):
     scoped.sh(f"mkdir n; cd n; {NPM} tiny @acme/pinned@1.0.0; ls node_modules/tiny node_modules/@acme/pinned")
 
 
+@pytest.mark.slow
 def test_npm_fails_for_another_package_and_says_why(world, scoped):
     outcome = scoped.exec(*NPM.split(), "tiny-evil")
     assert outcome.status == 1 and "does not list the package tiny-evil" in outcome.stderr

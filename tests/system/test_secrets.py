@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bus import refused
-from harness import cordonctl, host, records, wait_until
+from harness import cordonctl, host, records, sync_journal, wait_until
 from internet import GREETER, SERVER
 from services import GIT, fetch, gate_of, new_value, running, stored
 
@@ -139,7 +139,7 @@ def test_a_search_finds_the_placeholder_and_never_the_value(holder, value):
               'curl -sS -H "Authorization: $TOKEN" https://api.test/echo -o plain')
     inside = cordonctl("exec", holder.id, "--", "sh", "-c", "env; cat /proc/*/environ /proc/*/cmdline /proc/*/mounts;"
                        "tar c /etc /run /var /home /tmp /workspace /dev/shm", text=False, check=False).stdout
-    host("journalctl", "--sync")
+    sync_journal()
     outside = host("sh", "-c", f"""journalctl --all -o export; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ
         systemctl show --all 'cordon*'
         find /var/lib/cordon/secrets /run/cordon /run/systemd/transient -type f | xargs cat
@@ -226,7 +226,7 @@ def test_a_minted_token_serves_one_task_and_is_revoked_at_its_end(world, manager
     *identity, uid = world.saw("/mint")[0].body.decode().split()
     assert identity == [task.id, "root", "bot"] and uid != "0"
     wait_until(lambda: token not in world.tokens)
-    host("journalctl", "--sync")
+    sync_journal()
     assert not holds(host("journalctl", "--all", "-o", "export", text=False).stdout, token)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bus import K
-from harness import cordonctl, host, records, wait_until
+from harness import cordonctl, host, records, sync_journal, wait_until
 from services import running
 from trails import journal_files, objects, on_terminal, write_record
 
@@ -92,6 +92,7 @@ def test_a_span_of_time_includes_both_ends(incident):
         record for record in incident.story if first <= record["time_usec"] <= last]
 
 
+@pytest.mark.slow
 def test_tasks_are_found_by_agent_owner_and_label(incident):
     def found(*options):
         return incident.id in {record["id"] for record in objects("audit", "--event", "stop", *options)}
@@ -215,7 +216,7 @@ def test_a_copy_of_the_journal_is_read_and_a_missing_file_shows_as_a_gap(create,
             task.call("Annotate", "A note.", {})
         if len(files) == 2:
             task.call("Stop")
-        host("journalctl", "--sync")
+        sync_journal()
         files.append(shutil.copy(next(path for path in journal_files() if path.name == "system.journal"),
                                  tmp_path / f"{len(files)}.journal"))
         host("journalctl", "--rotate")

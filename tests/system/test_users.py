@@ -304,6 +304,7 @@ def test_a_block_outlasts_a_power_cut(across_power_cut, manager):
     assert manager.call("Unblock", "agent", "forever")
 
 
+@pytest.mark.slow
 def test_refusals_are_all_counted_and_a_lost_role_is_lost_on_an_open_connection(users, pair, connect):
     since = time.time()
     with members("cordon", "stranger"):

@@ -159,6 +159,7 @@ def test_a_volume_is_its_owners_alone_and_within_their_quota(users, manager):
     assert recorded("volume", VOLUME="mine", OPERATION="remove", OWNER_UID=users.alice.uid)["CORDON_CALLER"] == "chief"
 
 
+@pytest.mark.slow
 def test_a_damaged_volume_is_named_and_never_formatted_again(manager, volume):
     name = volume()
     assert manager.run("touch", "/a/f", Volume=f"{name}:/a").status == 0

@@ -38,6 +38,7 @@ def test_make_builds_a_c_project(shared):
     assert_all_recorded(shared, "/usr/bin/as", "/workspace/c/half.o")
 
 
+@pytest.mark.slow
 def test_python_makes_a_venv_and_uses_multiprocessing(shared):
     assert shared.sh("""
         python3 -m venv v; test -x v/bin/pip
@@ -47,6 +48,7 @@ def test_python_makes_a_venv_and_uses_multiprocessing(shared):
     assert_all_recorded(shared, "/usr/bin/python3", "/workspace/v/bin/pip")
 
 
+@pytest.mark.slow
 def test_npm_installs_a_local_package(shared):
     shared.call("WriteFile", "js/package/package.json", '{"name": "answer", "version": "1.0.0"}')
     shared.call("WriteFile", "js/package/index.js", "module.exports = 42")

@@ -6,7 +6,7 @@ import os
 import signal
 from pathlib import Path
 
-from harness import host, records, wait_until
+from harness import host, records, sync_journal, wait_until
 
 WATCHER = "cordon-watch.service"
 PINS = Path("/sys/fs/bpf/cordon")
@@ -43,7 +43,7 @@ def changes(found):
 
 def count(task, event, **fields):
     """For more records than are worth decoding."""
-    host("journalctl", "--sync")
+    sync_journal()
     matches = [f"CORDON_{name}={value}" for name, value in {"TASK": task.id, "EVENT": event, **fields}.items()]
     return host("journalctl", "-o", "cat", "--output-fields=CORDON_EVENT", *matches).stdout.count("\n")
 
