@@ -88,6 +88,7 @@ def test_malformed_calls_are_each_answered(users, hers):
     assert "InvalidArgument" in answers and not answers & {"NoReply", "Disconnected", "ServiceUnknown"}
 
 
+@pytest.mark.slow
 def test_oversized_calls_are_refused_with_the_limit(alice, hers):
     for name, words, call in (
             ("LimitExceeded", "128K", lambda: hers.exec("echo", "x" * M)),

@@ -68,6 +68,7 @@ def contents(root):
     return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_copy_lands_where_cp_would_put_it_in_both_directions(task, tmp_path):
     populate(tmp_path / "places", "file", "tree/leaf")
     for number in range(len(PLACES)):

@@ -94,6 +94,7 @@ def test_run_gives_the_commands_streams_and_status_and_leaves_no_task(tmp_path):
     assert objects("status", outcome["id"])[0]["result"] == "finished"
 
 
+@pytest.mark.slow
 def test_after_a_time_limit_files_are_copied_out_and_the_result_names_the_limit(tmp_path):
     result = cordonctl("run", "--timeout", "8s", "--copy-out", f"out:{tmp_path}/out", "--result-file", tmp_path / "r",
                        "--", "sh", "-c", "echo so far | tee out; sleep 777", check=False)
@@ -135,7 +136,8 @@ def test_options_after_the_command_are_the_commands(task):
     assert result.stdout == "/tmp 1 --help\n"
 
 
-@pytest.mark.parametrize("mebibytes", [128, pytest.param(1024, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mebibytes", [128, 1024])
+@pytest.mark.slow
 def test_a_large_stream_passes_each_way_unchanged_in_bounded_memory(task, tmp_path, mebibytes):
     (tmp_path / "block").write_bytes(os.urandom(4 << 20))
     source = f"cat {f'{tmp_path}/block ' * (mebibytes // 4)}"
@@ -219,6 +221,7 @@ def test_a_task_that_vanishes_under_a_command_is_reported(start, spawn):
     assert process.wait(PATIENCE) == 125 and b"vanished" in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_filters_choose_the_tasks_to_list_freeze_thaw_and_stop(task, start):
     red = start("--agent", "alice", "--label", "team=red", "--label", "note=\x1b[2J", "--name", "red")
     blue = start("--agent", "alice", "--label", "team=blue")

@@ -104,6 +104,7 @@ def test_git_clones_over_https(gated):
     assert gated.sh("git clone -q https://ok.test/r/.git r; git -C r log --format=%s") == "first\n"
 
 
+@pytest.mark.slow
 def test_ssh_logs_in(gated, tmp_path):
     (tmp_path / "keys").write_text(gated.sh("ssh-keygen -q -t ed25519 -N '' -f key; cat key.pub"))
     Path("/run/sshd").mkdir(exist_ok=True)
@@ -217,6 +218,7 @@ def test_every_look_up_is_answered_here_and_recorded(gated, internet):
 
 
 @pytest.mark.parametrize("service", ["nscd", "systemd-resolved"])
+@pytest.mark.slow
 def test_a_caching_service_on_the_host_changes_nothing(gated, internet, service):
     host("systemctl", "start", service)
     try:
@@ -281,6 +283,7 @@ def test_udp_and_icmp_are_rejected_and_reported(gated):
     gated.record("connect", HOST="ok.test", PROTOCOL="udp", VERDICT="deny")
 
 
+@pytest.mark.slow
 def test_a_flood_is_recorded_or_counted_exactly(create, internet):
     task = create()
     task.exec("python3", "-c", f"""if True:
@@ -339,6 +342,7 @@ def test_a_caller_adds_hosts_only_within_the_ceiling(create, profile, internet):
     ("BytesReceivedMax", 10000, "curl -sSf -o /dev/null http://ok.test/large"),
 ])
 @pytest.mark.parametrize("denied", ["no.test", "DELETE http://ok.test/**"], ids=["spliced", "inspected"])
+@pytest.mark.slow
 def test_a_budget_ends_a_tasks_traffic(create, internet, key, value, over, denied):
     task = create(Allow=["ok.test"], Deny=[denied], **{key: value})
     assert task.sh("curl -sS http://ok.test/hello") == HELLO
@@ -363,6 +367,7 @@ def test_an_alarm_stops_a_task_unless_it_was_expected(create, profile, internet)
     task.record("connect", HOST="no.test", VERDICT="deny")
 
 
+@pytest.mark.slow
 def test_an_alarm_freezes_a_task_and_holds_it_past_its_deadline(create, profile, internet):
     task = create(profile("[Task]\nRuntimeMaxSec=10s\n[Network]\nOnDenied=freeze\nHoldSec=20s\n"))
     task.spawn("sh", "-c", "echo evidence >file; busybox wget http://no.test/")
@@ -420,6 +425,7 @@ def test_explain_gives_the_gates_verdict_and_sends_nothing(internet, name, desti
 
 
 @pytest.mark.parametrize("listen", ["TCP4-LISTEN:80,bind=127.0.0.1", "TCP6-LISTEN:80,bind=[::1]"])
+@pytest.mark.slow
 def test_an_exposed_port_is_reached_from_the_host_until_the_task_ends(create, listen):
     task = create()
     task.spawn("socat", f"{listen},fork", "SYSTEM:echo inside")

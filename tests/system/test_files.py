@@ -39,6 +39,7 @@ def test_a_file_is_appended_to_patched_and_read_in_parts(shared):
     assert read(shared, "parts", Offset=100) == ""
 
 
+@pytest.mark.slow
 def test_a_read_gives_8m_at_most(shared):
     shared.sh("yes | head -c 9M >large")
     data, details = shared.call("ReadFile", "large")
@@ -53,6 +54,7 @@ def test_a_mode_is_octal_text_or_a_number(shared, mode):
     assert shared.sh("./script; rm script") == "755 task\n"
 
 
+@pytest.mark.slow
 def test_bad_data_leaves_a_file_as_it_was(shared):
     shared.call("WriteFile", "kept", "precious")
     with refused("InvalidArgument", "base64"):

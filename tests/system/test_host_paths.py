@@ -44,6 +44,7 @@ def test_a_task_reads_the_hosts_data_but_neither_writes_nor_connects(create, pro
 
 @pytest.mark.parametrize("path, cause", [("absent", "No such file"), ("link/data set", "symbolic link"),
                                          ("socket", "neither a directory")])
+@pytest.mark.slow
 def test_a_path_that_cannot_be_shown_stops_the_task(manager, profile, path, cause):
     with refused("StartFailed", f"ReadOnlyPaths={DATA}/{path}", cause):
         manager.create(profile(f'[Task]\nReadOnlyPaths="{DATA}/{path}"\n'))

@@ -95,6 +95,7 @@ def test_a_long_commands_status_outlasts_those_that_ended_before_it(create):
     assert task.call("Wait", long)[0] == 3
 
 
+@pytest.mark.slow
 def test_a_server_is_not_blamed_for_a_disk_that_another_command_filled(create):
     task = create(ScratchSize="32M")
     server = task.spawn("sh", "-c", "head -c 2M /dev/zero >log; sleep 1; echo up; read line")
@@ -106,6 +107,7 @@ def test_a_server_is_not_blamed_for_a_disk_that_another_command_filled(create):
 
 
 @pytest.mark.parametrize("verb, alive", [("daemon-reload", True), ("restart", False)])
+@pytest.mark.slow
 def test_a_task_has_one_life_whatever_systemctl_does(create, verb, alive):
     task = create()
     host("systemctl", verb, *([] if alive else [task.unit]))

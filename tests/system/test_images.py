@@ -161,6 +161,7 @@ def test_a_bad_source_is_refused_and_leaves_nothing(source, cause):
     assert stored() == before and not Path("/tmp/escaped").exists()
 
 
+@pytest.mark.slow
 def test_a_task_patches_and_tests_a_repository_that_root_owns(tmp_path, start):
     host("sh", "-ec", """git init -q testbed; cd testbed; echo 'add() { echo $(($1 - $2)); }' >add.sh
         echo '. ./add.sh; test $(add 2 3) = 5' >test.sh; git add .; git -c user.name=a -c user.email=a@b commit -qm a
@@ -190,7 +191,8 @@ def growth(count):
     return sizes
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, 20])
+@pytest.mark.slow
 def test_images_on_one_base_take_little_more_room_than_one(count):
     sizes = growth(count)
     assert 2 << 20 < sizes[0] < sizes[-1] < 1.1 * sizes[0]

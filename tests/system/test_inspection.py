@@ -81,6 +81,7 @@ for url in sys.argv[1:]: print(requests.get(url, verify=certifi.where()).text, e
     f"""node -e "for (const url of process.argv.slice(1))
         fetch(url).then(r => r.text()).then(t => process.stdout.write(t))" {BOTH}""",
 ], ids=["curl", "curl-without-variables", "gnutls", "python-strict", "certifi", "node"])
+@pytest.mark.slow
 def test_a_client_trusts_an_inspected_and_a_spliced_host_with_no_flag(inspected, command):
     assert inspected.sh(command) == "okok"
 
@@ -121,6 +122,7 @@ def test_requests_share_one_connection_to_the_server(inspected):
 
 @pytest.mark.parametrize("options", ["--data-binary @data", "-T - -H Expect:", "-T data -H 'Expect: 100-continue'",
                                      "--http1.0 --data-binary @data"])
+@pytest.mark.slow
 def test_a_body_arrives_whole_however_it_is_framed(inspected, options):
     data = b"".join(b"%d\n" % number for number in range(1, 50001))
     assert inspected.sh(f"seq 50000 >data; curl -sS -m60 --expect100-timeout 100 {options} https://api.test/upload "
@@ -132,6 +134,7 @@ def test_a_server_sent_event_arrives_before_the_next_is_sent(inspected):
                         "echo \"$first\"; cat)").split("\n")[:3] == ["okdata: first", "", "data: second"]
 
 
+@pytest.mark.slow
 def test_a_websocket_frame_that_comes_with_the_101_arrives(world, inspected):
     assert python(inspected, """
         import asyncio, os, websockets
@@ -154,6 +157,7 @@ def test_http2_carries_secrets_bodies_and_rules(inspected, modern):
     assert inspected.sh(f"{curl} -o /dev/null -X DELETE {url}") == "2 403\n"
 
 
+@pytest.mark.slow
 def test_a_grpc_call_streams_and_returns_its_trailers(inspected, modern):
     assert python(inspected, f"""
         import grpc, os
@@ -168,7 +172,8 @@ def memory_peak(task):
     return int(re.search(r"VmHWM:\s*(\d+)", (gate_of(task) / "status").read_text())[1]) << 10
 
 
-@pytest.mark.parametrize("scheme, blocks", [("https", 32), pytest.param("http", 2100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("scheme, blocks", [("https", 32), ("http", 2100)])
+@pytest.mark.slow
 def test_a_large_body_passes_each_way_in_bounded_memory(inspected, scheme, blocks):
     before, checksum = memory_peak(inspected), 0
     for _ in range(blocks):

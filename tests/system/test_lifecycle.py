@@ -203,7 +203,8 @@ def test_a_run_ends_when_its_caller_dies(manager):
     assert_ends_as(task.id, "abandoned")
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [4, 50])
+@pytest.mark.slow
 def test_tasks_that_time_out_together_leave_no_failed_unit(count):
     def run(_):
         return on_own_connection(lambda other: other.run("sleep", "infinity", RuntimeMaxSec=2, ScratchSize="16M"))

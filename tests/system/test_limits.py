@@ -105,6 +105,7 @@ def test_descriptors_are_limited_for_good(small, neighbour):
         assert neighbour.exec("bash", "-c", script).status == 0
 
 
+@pytest.mark.slow
 def test_an_endless_sleep_ends_with_its_task(create, neighbour):
     task = create(RuntimeMaxSec="4s")
     outcome = task.exec("sh", "-c", "echo so far; sleep infinity")
@@ -163,6 +164,7 @@ def test_a_busy_loop_gets_no_more_than_its_share_of_a_cpu(create):
     assert 0 < details["cpu_usec"] < 0.3 * details["wall_usec"]
 
 
+@pytest.mark.slow
 def test_disk_bandwidth_is_limited(create):
     task = create(IOWriteBandwidthMax="1M", IOReadBandwidthMax="1M")
     for operands in "if=/dev/zero of=file conv=fsync", "if=file of=/dev/null iflag=direct":

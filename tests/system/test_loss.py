@@ -119,6 +119,7 @@ def test_the_kernel_kills_a_strict_task_before_its_buffer_overruns(create):
     assert (count(task, "file", OPERATION="rename") > 100, lost(task)) == (True, {})
 
 
+@pytest.mark.slow
 def test_a_strict_task_waits_for_a_stalled_journald_and_another_does_not(create):
     strict, full = create(Audit="strict"), create()
     script = "x=$(printf %0100000d 0); for i in $(seq 30); do deeds exit 0 $x; sleep 0.1; done"

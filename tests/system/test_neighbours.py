@@ -33,6 +33,7 @@ def is_running(task, handle):
     return task.call("Wait", handle, WaitSec=0)[1]["running"]
 
 
+@pytest.mark.slow
 def test_one_owners_memory_hogs_and_fork_loops_leave_another_owners_task_answering(probe, users, connect):
     configure("[Group team]\nMemoryMax=96M\nTasksMax=60\n")
     alice, bob = connect("alice"), connect("bob")

@@ -67,6 +67,7 @@ def test_a_creation_over_any_quota_is_refused_by_name_also_after_a_crash(manager
     create(MemoryMax="100M", ScratchSize="100M")
 
 
+@pytest.mark.slow
 def test_a_creation_can_wait_for_capacity(manager, create):
     configure("[Owner]\nRunningMax=1\nWaitingMax=1\nScratchMax=4G\n")
     blocker = create()
@@ -108,6 +109,7 @@ def test_a_dying_task_is_counted_but_not_in_the_way_of_the_next(manager):
     second.stop()
 
 
+@pytest.mark.slow
 def test_a_disk_that_cannot_hold_another_scratch_refuses_it(tmp_path, manager):
     configure("[Host]\nDiskReserve=8M\n")
     with small_disk(tmp_path, "ext4"), ThreadPoolExecutor() as pool:
@@ -124,7 +126,8 @@ def test_a_disk_that_cannot_hold_another_scratch_refuses_it(tmp_path, manager):
         manager.task(won.result()).sh("head -c 24M /dev/zero >f; sync f")
 
 
-@pytest.mark.parametrize("kind", ["ext4", pytest.param("tmpfs", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
+@pytest.mark.slow
 def test_a_task_whose_overcommitted_scratch_finds_no_room_is_ended_and_told(tmp_path, manager, kind):
     configure("[Host]\nDiskReserve=8M\nScratchOvercommit=yes\n")
     with small_disk(tmp_path, kind):

@@ -76,6 +76,7 @@ def test_a_run_that_was_lost_goes_on_and_its_answer_can_be_had(manager):
     assert stop["CORDON_RESULT"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_restart_answers_the_calls_in_flight_and_keeps_deadlines(manager, create):
     task = create(RequestId="mine", RuntimeMaxSec=8, Labels="kept=deadline")
     pid = cordond_pid()

@@ -165,6 +165,7 @@ def test_pip_installs_the_listed_packages(scoped):
     assert scoped.sh(PIP + "-q tiny.lib pinned==1.0; ls site/*.py").split() == ["site/pinned.py", "site/tiny_lib.py"]
 
 
+@pytest.mark.slow
 def test_pip_fails_for_another_package_and_the_caller_is_told_why(world, scoped):
     result = cordonctl("exec", scoped.id, "--", *PIP.split(), "tiny-lib-evil", check=False)
     assert result.returncode == 1 and "does not list the package tiny-lib-evil" in result.stderr
@@ -177,6 +178,7 @@ def test_pip_says_which_version_is_allowed(scoped):
     assert outcome.status == 1 and "has pinned only in version 1.0, not 2.0" in outcome.stderr
 
 
+@pytest.mark.slow
 def test_npm_installs_the_listed_packages(scoped):
     scoped.sh(f"mkdir n; cd n; {NPM} tiny @acme/pinned@1.0.0; ls node_modules/tiny node_modules/@acme/pinned")
 

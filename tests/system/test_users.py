@@ -393,6 +393,7 @@ def test_without_polkit_only_root_is_served_and_the_rest_hear_why(connect):
     assert outcome(connect("alice").ids) == "ok"
 
 
+@pytest.mark.slow
 def test_cordonctl_works_for_a_user(users, pair):
     alice, home = users.alice, Path("/tmp/alice")
     host(*alice.prefix, "sh", "-c", "mkdir -p /tmp/alice/in && echo data >/tmp/alice/in/f")
