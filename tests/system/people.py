@@ -22,17 +22,22 @@ STANDING = 5.5
 class Person:
     def __init__(self, name):
         entry = pwd.getpwnam(name)
-        self.name, self.uid = name, entry.pw_uid
+        self.name, self.uid, self.gid = name, entry.pw_uid, entry.pw_gid
         self.prefix = ["setpriv", f"--reuid={self.uid}", f"--regid={entry.pw_gid}", "--init-groups"]
 
     @contextlib.contextmanager
     def acting(self):
-        """The kernel notes the effective user of whoever makes or connects a socket."""
+        """The kernel notes the effective user and the groups of whoever makes or connects a socket."""
+        groups = os.getgroups()
+        os.initgroups(self.name, self.gid)
+        os.setegid(self.gid)
         os.seteuid(self.uid)
         try:
             yield
         finally:
             os.seteuid(0)
+            os.setegid(0)
+            os.setgroups(groups)
 
     def connect(self):
         with self.acting():
