@@ -251,12 +251,11 @@ def c_build(files=24, rounds=3):
     build = ["bash", "-c", "TIMEFORMAT=%R; time make -s -j2; rm main *.o"]
     times = {"outside": [], "commands": [], "full": []}
     (PROFILES / "light.conf").write_text("[Task]\nAudit=commands\nCPUQuota=200%\n")
-    host(*build, cwd=project)
+    # Once only, since detaching and attaching them takes most of a minute under emulation.
+    host("systemctl", "stop", "cordon-watch.service")
+    times["outside"] = [float(host(*build, cwd=project).stderr) for _ in range(rounds + 1)][1:]
 
     for _ in range(rounds):
-        host("systemctl", "stop", "cordon-watch.service")
-        time.sleep(1)
-        times["outside"].append(float(host(*build, cwd=project).stderr))
         for level in "commands", "full":
             with started("--profile", "light", "--audit", level, "--copy-in", project) as task:
                 times[level].append(float(task.exec(*build).stderr))
