@@ -13,9 +13,8 @@ import pytest
 from bus import refused
 from harness import Task, cordonctl, host
 from images import STORE, Image, archive, busybox, directory, entry, listed, load, programs, registry, stored, symlink
-from internet import ROOT
 from people import events, settings
-from services import running
+from services import ROOT, running
 
 DEBIAN = Path("../debian-root.tar")
 SMALL = archive(entry("file", b"small"))
@@ -313,11 +312,11 @@ def test_a_debian_root_runs_commands_and_installs_a_package_with_apt(world, tmp_
         chown 1:42 tool/usr/bin/tool; chmod 2555 tool/usr/bin/tool; chmod 755 tool/DEBIAN/postinst
         dpkg-deb -b tool "$0/tool.deb"; cd "$0"
         { dpkg-deb -f tool.deb; echo "Filename: ./tool.deb"; echo "Size: $(stat -c %s tool.deb)"
-          echo "SHA256: $(sha256sum <tool.deb | cut -c-64)"; } >Packages""", ROOT, cwd=tmp_path)
+          echo "SHA256: $(sha256sum <tool.deb | cut -c-64)"; } >Packages""", ROOT / "files", cwd=tmp_path)
     cordonctl("image", "import", "debian", DEBIAN)
 
-    task = start("--image", "debian", "--writable-root", "--as-root", "--allow", "ok.test")
-    task.sh("""rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://ok.test/ ./' >/etc/apt/sources.list
+    task = start("--image", "debian", "--writable-root", "--as-root", "--allow", "pypi.test")
+    task.sh("""rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://pypi.test/ ./' >/etc/apt/sources.list
         apt-get update; apt-get install -y tool""")
     cordonctl("image", "commit", task.id, "debian-tool")
     assert run("debian-tool", "tool; id -u tool >/dev/null; dpkg --verify tool; ls /var/lib/tool",
