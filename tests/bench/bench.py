@@ -251,7 +251,7 @@ def c_build(files=24, rounds=3):
     build = ["bash", "-c", "TIMEFORMAT=%R; time make -s -j2; rm main *.o"]
     times = {"outside": [], "commands": [], "full": []}
     (PROFILES / "light.conf").write_text("[Task]\nAudit=commands\nCPUQuota=200%\n")
-    # Once only, since detaching and attaching them takes most of a minute under emulation.
+    # Once only, since detaching and attaching them is slow under emulation.
     host("systemctl", "stop", "cordon-watch.service")
     times["outside"] = [float(host(*build, cwd=project).stderr) for _ in range(rounds + 1)][1:]
 
