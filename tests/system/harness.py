@@ -1,6 +1,8 @@
 """What the system tests share. They run as root in the guest of tools/vm, against the installed build."""
 
+import contextlib
 import json
+import os
 import socket
 import subprocess
 import time
@@ -31,6 +33,15 @@ def wait_until(condition, explain=lambda: "", seconds=60):
         assert time.monotonic() < deadline, f"still not so after {seconds} s: {explain()}"
         time.sleep(0.2)
     return value
+
+
+def descriptors(pid):
+    """What each is open on, by its path in /proc. Those that close meanwhile are left out."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = os.readlink(path)
+    return found
 
 
 def sync_journal():

@@ -14,7 +14,7 @@ import dbus
 import pytest
 
 from bus import K, M, refused
-from harness import host, records, wait_until
+from harness import descriptors, host, records, wait_until
 from people import later, outcome, recorded, settings
 from test_roles import members_of
 
@@ -188,8 +188,8 @@ def test_it_would_stall_cordond_without_the_guard(users, manager, hers):
 def socket_between(pid, other):
     """A copy of the first process's end of its control socket: what a task would have that took the process over."""
     found, process = [], os.pidfd_open(pid)
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        if os.readlink(path).startswith("socket:"):
+    for path, target in descriptors(pid).items():
+        if target.startswith("socket:"):
             copy = socket.socket(fileno=ctypes.CDLL(None).syscall(438, process, int(path.name), 0))  # pidfd_getfd
             if struct.unpack("3i", copy.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0] == other:
                 found.append(copy)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bus import M, Manager, refused
-from harness import PROFILES, cordonctl, host, leftovers, wait_until
+from harness import PROFILES, cordonctl, descriptors, host, leftovers, wait_until
 from people import settings
 from services import running
 
@@ -52,8 +52,8 @@ def scratch_of(task):
 
 def store_of(task):
     """The keeper's descriptor of the file that holds its snapshots."""
-    store, = (fd for fd in Path(f"/proc/{task.supervisors()['cordon-keeper']}/fd").iterdir()
-              if os.readlink(fd).startswith("/var/lib/cordon/scratch/#"))
+    store, = (fd for fd, target in descriptors(task.supervisors()["cordon-keeper"]).items()
+              if target.startswith("/var/lib/cordon/scratch/#"))
     return store
 
 
