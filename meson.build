@@ -59,6 +59,7 @@ subdir('src/snapshot')
 subdir('src/unit')
 subdir('src/trail')
 subdir('src/report')
+subdir('src/client')
 
 subdir('src/daemon')
 subdir('src/setup')

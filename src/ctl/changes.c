@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "ctl/output.h"
+#include "client/output.h"
 #include "snapshot/change.h"
 
 /* What git would apply. */

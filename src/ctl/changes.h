@@ -3,7 +3,7 @@
 /* What has changed in a task: fetching it, and saying what a patch has left out. */
 
 #include "base/buffer.h"
-#include "ctl/client.h"
+#include "client/client.h"
 #include "ctl/result.h"
 
 /* Fetches the whole of a patch or a list before any of it is used. So the task is not left frozen behind a pager, and

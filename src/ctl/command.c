@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "ctl/output.h"
+#include "client/output.h"
 #include "ctl/pump.h"
 #include "ctl/terminal.h"
 

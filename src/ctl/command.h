@@ -2,8 +2,8 @@
 
 /* Runs one command in a task as if it were a local one. */
 
-#include "ctl/arguments.h"
-#include "ctl/client.h"
+#include "client/arguments.h"
+#include "client/client.h"
 
 /* Returns its exit status, once its output is delivered. `details` gets the members of Wait's, as soon as they are
  * known, so also if something fails afterwards. */

@@ -9,7 +9,7 @@
 #include "audit/sync.h"
 #include "base/fd.h"
 #include "base/strv.h"
-#include "ctl/client.h"
+#include "client/client.h"
 #include "trail/trail.h"
 
 /* Above the largest record, however it is escaped. */

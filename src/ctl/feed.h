@@ -3,7 +3,7 @@
 /* Audit records for a verb: straight from the journal for whoever may read it, which works without cordond, and
  * otherwise through OpenAudit(). Both give the same. */
 
-#include "ctl/arguments.h"
+#include "client/arguments.h"
 #include "trail/query.h"
 
 typedef struct Feed Feed;

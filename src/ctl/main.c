@@ -5,8 +5,8 @@
 
 #include "base/strv.h"
 #include "base/text.h"
+#include "client/output.h"
 #include "config.h"
-#include "ctl/output.h"
 #include "ctl/result.h"
 #include "ctl/verbs.h"
 

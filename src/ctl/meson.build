@@ -1,11 +1,9 @@
-ctl_dependencies = [audit_dep, change_dep, policy_dep, report_dep, tree_dep, libsystemd, dependency('jansson', version: '>=2.14'),
-                    dependency('libcap'), dependency('threads')]
+ctl_dependencies = [audit_dep, change_dep, client_dep, dependency('threads')]
 
 # Apart from the verbs, for the tests.
 ctl_dep = declare_dependency(
-    link_with: static_library('ctl', 'arguments.c', 'changes.c', 'client.c', 'command.c', 'extract.c', 'output.c', 'pump.c',
-                              'repeat.c', 'result.c', 'terminal.c', 'timestamp.c', 'feed.c', 'transfer.c',
-                              embed.process(policy_dir / 'unpack.seccomp'), dependencies: ctl_dependencies),
+    link_with: static_library('ctl', 'changes.c', 'command.c', 'pump.c', 'result.c', 'terminal.c', 'feed.c',
+                              dependencies: ctl_dependencies),
     dependencies: ctl_dependencies)
 
 executable('cordonctl', 'main.c', 'probe-watcher.c', 'verb-approvals.c', 'verb-audit.c', 'verb-block.c', 'verb-cp.c', 'verb-doctor.c',

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "ctl/client.h"
+#include "client/client.h"
 #include "unit/watcher.h"
 
 static int ask(sd_bus *bus, const char *interface, const char *property, char **ret) {

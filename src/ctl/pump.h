@@ -5,7 +5,7 @@
  * must hold up nothing else. The threads take no signal and no lock. One that is stuck is left to end with the process,
  * so there is one set of pumps, and it is never freed. */
 
-#include "ctl/client.h"
+#include "client/client.h"
 
 /* Takes over the job's pipes. Gives a descriptor that becomes readable when stdout and stderr have both ended. */
 int pumps_start(Job *job, Error *error);

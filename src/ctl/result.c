@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "ctl/output.h"
-#include "ctl/transfer.h"
+#include "client/output.h"
+#include "client/transfer.h"
 
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 

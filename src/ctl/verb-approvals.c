@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 
 /* Objects, each with its "id". */

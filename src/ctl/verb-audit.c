@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/strv.h"
-#include "ctl/client.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/verbs.h"
 #include "report/paint.h"
 

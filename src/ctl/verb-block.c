@@ -1,7 +1,7 @@
 /* block, unblock and blocks. */
 
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 
 static int change(const char *member, const Arguments *arguments, const json_t *options, json_t **ret, Error *error) {

@@ -1,6 +1,6 @@
 #include <signal.h>
 
-#include "ctl/transfer.h"
+#include "client/transfer.h"
 #include "ctl/verbs.h"
 
 /* The colon of TASK:PATH, or NULL for a path on the host. "./a:b" is one. */

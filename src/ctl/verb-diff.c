@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "client/output.h"
 #include "ctl/changes.h"
-#include "ctl/output.h"
 #include "ctl/verbs.h"
 #include "snapshot/change.h"
 

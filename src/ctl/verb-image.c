@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 #include "policy/name.h"
 

@@ -1,9 +1,9 @@
 /* expose, and the two verbs that help to write network rules. */
 
 #include "base/strv.h"
-#include "ctl/client.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/verbs.h"
 #include "policy/advice.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/strv.h"
-#include "ctl/output.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 #include "policy/name.h"
 #include "policy/profile.h"

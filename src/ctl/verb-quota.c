@@ -1,7 +1,7 @@
 /* quota: what each owner, and the host, uses and may use. */
 
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 
 static const struct {

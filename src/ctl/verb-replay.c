@@ -3,8 +3,8 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/verbs.h"
 #include "report/playback.h"
 

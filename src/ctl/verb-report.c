@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "ctl/client.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/terminal.h"
 #include "ctl/verbs.h"
 #include "report/html.h"

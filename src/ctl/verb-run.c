@@ -1,17 +1,16 @@
 /* run, start and exec. Whatever can be checked is checked before a task is created. */
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/fd.h"
 #include "base/strv.h"
+#include "client/create.h"
+#include "client/output.h"
+#include "client/transfer.h"
 #include "ctl/changes.h"
 #include "ctl/command.h"
-#include "ctl/output.h"
 #include "ctl/result.h"
-#include "ctl/transfer.h"
 #include "ctl/verbs.h"
 
 typedef struct CopyOut {
@@ -51,18 +50,6 @@ static void run_fail(Run *run, const Error *error) {
     run->failed = true;
 }
 
-static int check_copy_in(const Arguments *arguments, Error *error) {
-    if (arguments->excludes && !arguments->copy_in)
-        return error_set(error, ERROR_INVALID_ARGUMENT, "--exclude applies to --copy-in, which was not given");
-
-    STRV_FOREACH (path, arguments->copy_in) {
-        AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
-            return error_errno(error, errno, "--copy-in: cannot read %s", *path);
-    }
-    return 0;
-}
-
 static int run_open_destinations(Run *run, Error *error) {
     if (run->arguments->diff_path && !run->arguments->diff_file)
         return error_set(error, ERROR_INVALID_ARGUMENT, "--path applies to --diff, which was not given");
@@ -94,31 +81,13 @@ static int run_open_destinations(Run *run, Error *error) {
 }
 
 static int run_create_task(Run *run, bool bound, Error *error) {
-    const Arguments *arguments = run->arguments;
-    json_auto_t *options = json_copy(arguments->task_options), *reply = NULL;
-
-    if (!options || (bound && json_object_set_new(options, "BindToCaller", json_true()) < 0))
-        return error_oom(error);
-    int r = check_copy_in(arguments, error) ?: client_connect(&run->bus, error);
+    int r = task_check_arguments(run->arguments, error) ?: client_connect(&run->bus, error);
     if (r >= 0)
-        r = manager_call(
-            run->bus,
-            &(Call){.member = "CreateTask", .text = arguments->profile ?: "", .options = options, .identified = true},
-            &reply, error);
+        r = task_create(run->bus, run->arguments, bound, &run->task, error);
     if (r < 0)
         return r;
-    run->task =
-        task_at(run->bus, json_string_value(json_array_get(reply, 0)), json_string_value(json_array_get(reply, 1)));
     run->owns_task = true;
-
-    STRV_FOREACH (directory, arguments->copy_in) {
-        r = transfer_workspace(&run->task, *directory, arguments->excludes, error);
-        if (r < 0) {
-            error_prefix(error, "--copy-in");
-            return r;
-        }
-    }
-    return 0;
+    return task_copy_in(&run->task, run->arguments, error);
 }
 
 static void run_stop_task(Run *run) {

@@ -7,8 +7,8 @@
 
 #include "base/fd.h"
 #include "base/secret.h"
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 #include "policy/name.h"
 

@@ -1,7 +1,7 @@
 /* snapshot, snapshots, rollback and fork. */
 
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 
 /* Calls a method of the task that the first operand names. */

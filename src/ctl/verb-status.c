@@ -1,8 +1,8 @@
 /* status: from cordond while a task lives, and afterwards, in the same form, from its start and stop records. */
 
-#include "ctl/client.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/verbs.h"
 #include "report/description.h"
 

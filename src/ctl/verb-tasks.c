@@ -6,8 +6,8 @@
 #include <time.h>
 
 #include "base/strv.h"
-#include "ctl/client.h"
-#include "ctl/output.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/verbs.h"
 
 /* Below dbus-daemon's limit on a connection's pending replies. */

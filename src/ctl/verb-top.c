@@ -6,9 +6,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ctl/client.h"
+#include "client/client.h"
+#include "client/output.h"
 #include "ctl/feed.h"
-#include "ctl/output.h"
 #include "ctl/terminal.h"
 #include "ctl/verbs.h"
 #include "report/dashboard.h"

@@ -5,7 +5,7 @@
 
 #include <systemd/sd-bus.h>
 
-#include "ctl/arguments.h"
+#include "client/arguments.h"
 
 typedef int VerbHandler(const Arguments *arguments, Error *error);
 

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
 #include "base/strv.h"
-#include "ctl/arguments.h"
+#include "client/arguments.h"
 #include "tree/tree.h"
 
 /* The input is a command line, one word a line. */

@@ -5,8 +5,8 @@
 
 #include "base/fd.h"
 #include "base/strv.h"
-#include "ctl/arguments.h"
-#include "ctl/extract.h"
+#include "client/arguments.h"
+#include "client/extract.h"
 #include "wire/protocol.h"
 
 #define WORDS(...) ((char *const *) (const char *const[]){__VA_ARGS__, NULL})

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/quantity.h"
-#include "ctl/client.h"
+#include "client/client.h"
 
 #define RESTART_PATIENCE (60 * USEC_PER_SEC)
 /* With a cordond that we have never reached, and that may not be installed. */

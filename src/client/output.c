@@ -1,10 +1,12 @@
-#include "ctl/output.h"
+#include "client/output.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
 
 #define COLUMNS_MAX 16
+
+const char *say_prefix = "cordonctl: ";
 
 static void print_escaped(FILE *stream, const char *prefix, const char *format, va_list arguments) PRINTF(3, 0);
 static void print_escaped(FILE *stream, const char *prefix, const char *format, va_list arguments) {
@@ -19,7 +21,7 @@ void say(const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
-    print_escaped(stderr, "cordonctl: ", format, arguments);
+    print_escaped(stderr, say_prefix, format, arguments);
     va_end(arguments);
 }
 

@@ -3,7 +3,7 @@
 /* Copies between the host and a task, with the rules of cp -a: into a destination that is a directory, and otherwise
  * to its name. A source that ends in "/." stands for what it holds. */
 
-#include "ctl/client.h"
+#include "client/client.h"
 #include "tree/tree.h"
 
 /* A place on the host, settled before the task has any say. */

@@ -3,7 +3,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "ctl/arguments.h"
+#include "client/arguments.h"
 
 static bool parse_calendar(const char *text, time_t now, time_t *ret) {
     static const char *const formats[] = {

@@ -1,4 +1,4 @@
-#include "ctl/extract.h"
+#include "client/extract.h"
 
 #include <fcntl.h>
 #include <iconv.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-/* All that cordonctl itself prints. Text that a task or a caller chose is escaped on the way. */
+/* All that a client itself prints. Text that a task or a caller chose is escaped on the way. */
 
 #include "base/quantity.h"
 #include "report/paint.h"
@@ -9,7 +9,8 @@
 /* cordon refused or failed. */
 #define EXIT_CORDON 125
 
-/* "cordonctl: …" on stderr. */
+/* One line on stderr, after the prefix. */
+extern const char *say_prefix;
 void say(const char *format, ...) PRINTF(1, 2);
 /* One line on stdout. */
 void print_line(const char *format, ...) PRINTF(1, 2);

@@ -1,11 +1,11 @@
-#include "ctl/arguments.h"
+#include "client/arguments.h"
 
 #include <stdio.h>
 
 #include "base/secret.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "ctl/output.h"
+#include "client/output.h"
 #include "policy/limit.h"
 #include "policy/name.h"
 

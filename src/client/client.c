@@ -1,4 +1,4 @@
-#include "ctl/client.h"
+#include "client/client.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "ctl/arguments.h"
-#include "ctl/output.h"
+#include "client/arguments.h"
+#include "client/output.h"
 
 int client_connect(sd_bus **ret, Error *error) {
     int r = sd_bus_open_system(ret);

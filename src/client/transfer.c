@@ -1,4 +1,4 @@
-#include "ctl/transfer.h"
+#include "client/transfer.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,9 +10,9 @@
 
 #include "base/fd.h"
 #include "base/strv.h"
-#include "ctl/arguments.h"
-#include "ctl/extract.h"
-#include "ctl/output.h"
+#include "client/arguments.h"
+#include "client/extract.h"
+#include "client/output.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
