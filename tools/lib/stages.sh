@@ -166,7 +166,8 @@ stage_system() {
         install_packages vm
         files+=("$(debian_root)")
     else
-        pytest_arguments+=(-m 'not slow')
+        # First, so that a caller's own -m wins.
+        pytest_arguments=(-m 'not slow' "${pytest_arguments[@]}")
     fi
     mkdir "$work/system"
 
