@@ -1,6 +1,5 @@
 #include "daemon/vault.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include "base/fd.h"
 #include "base/quantity.h"
 #include "base/secret.h"
+#include "base/strv.h"
 #include "base/timer.h"
 #include "daemon/credential.h"
 #include "daemon/gate.h"
@@ -177,26 +177,22 @@ static void on_encrypted(const Buffer *encrypted, Error *error, void *userdata) 
 /* Counts an owner's secrets, and adds each to the reply if there is one. */
 static int visit_secrets(uid_t owner, sd_bus_message *reply) {
     Name prefix = name_format("%u.", owner);
-    struct dirent **entries;
-    int count = 0, r = 0;
+    AUTO(strv_freep) char **names = NULL;
+    int count = 0;
 
-    int total = scandir(VAULT_DIR, &entries, NULL, alphasort);
-    if (total < 0)
-        return -errno;
-    for (int i = 0; i < total; i++) {
-        AUTO_FREE struct dirent *entry = entries[i];
-        char *suffix = strrchr(entry->d_name, '.');
+    int r = directory_list(VAULT_DIR, &names);
+    STRV_FOREACH (name, names) {
+        char *suffix = strrchr(*name, '.');
         struct stat status;
 
-        if (r < 0 || !startswith(entry->d_name, prefix.text) || !streq(suffix, SUFFIX))
+        if (r < 0 || !startswith(*name, prefix.text) || !streq(suffix, SUFFIX))
             continue;
         *suffix = 0;
         count++;
-        if (reply && stat(vault_path(entry->d_name).text, &status) == 0)
-            r = sd_bus_message_append(reply, "(st)", entry->d_name + strlen(prefix.text),
+        if (reply && stat(vault_path(*name).text, &status) == 0)
+            r = sd_bus_message_append(reply, "(st)", *name + strlen(prefix.text),
                                       (uint64_t) status.st_mtime * USEC_PER_SEC);
     }
-    free(entries);
     return r < 0 ? r : count;
 }
 
