@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "convert/node.h"
+#include "erofs/node.h"
 
 #define WHITEOUT ".wh."
 /* What follows WHITEOUT in the names that AUFS kept for itself, and the one of them that means something. */

@@ -7,7 +7,7 @@
  * as root could. */
 
 #include "base/error.h"
-#include "convert/erofs.h"
+#include "erofs/erofs.h"
 
 #define LAYER_ENTRIES_MAX 2000000
 #define LAYER_DEPTH_MAX 512

@@ -1,8 +1,8 @@
 convert_dependencies = [unit_dep, libarchive, dependency('jansson', version: '>=2.14'), dependency('libcrypto'),
-                        dependency('liblz4')]
+                        erofs_dep]
 convert_dep = declare_dependency(
-    link_with: static_library('convert', 'builder.c', 'bundle.c', 'erofs-file.c', 'erofs.c', 'hash.c', 'layer.c',
-                              'node.c', 'oci.c', 'reader.c', 'tar.c', dependencies: convert_dependencies),
+    link_with: static_library('convert', 'builder.c', 'bundle.c', 'hash.c', 'layer.c', 'oci.c', 'reader.c', 'tar.c',
+                              dependencies: convert_dependencies),
     dependencies: convert_dependencies)
 
 executable('cordon-convert', 'main.c', embed.process(policy_dir / 'convert.seccomp'),

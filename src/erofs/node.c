@@ -1,4 +1,4 @@
-#include "convert/node.h"
+#include "erofs/node.h"
 
 #include <errno.h>
 #include <search.h>

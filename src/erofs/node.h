@@ -2,7 +2,7 @@
 
 /* A name in the tree of a layer. */
 
-#include "convert/erofs.h"
+#include "erofs/erofs.h"
 
 typedef struct Node {
     char *name;

@@ -36,6 +36,8 @@ Erofs *erofs_free(Erofs *erofs);
 
 /* Adds a link, a whiteout or a small file. */
 int erofs_add(Erofs *erofs, Inode *inode, const void *data, size_t size);
+/* Adds a file whose bytes whoever serves the device has in a row from `block` on, past all that is written here. */
+int erofs_add_elsewhere(Erofs *erofs, Inode *inode, uint64_t size, uint32_t block);
 /* Adds a file, whose bytes must all follow before any other call. */
 int erofs_begin_file(Erofs *erofs, Inode *inode, uint64_t size);
 int erofs_append(Erofs *erofs, const char *data, size_t size);

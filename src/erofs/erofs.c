@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "convert/erofs-internal.h"
+#include "erofs/erofs-internal.h"
 
 /* The superblock has only 16 bits for the root, so it goes right behind. */
 #define ROOT_POSITION roundup(EROFS_SUPER_POSITION + sizeof(ErofsSuper), EROFS_SLOT)
@@ -140,6 +140,13 @@ int erofs_add(Erofs *erofs, Inode *inode, const void *data, size_t size) {
     int r = place_flat(erofs, inode, size);
 
     return r < 0 ? r : write_flat(erofs, inode, data);
+}
+
+int erofs_add_elsewhere(Erofs *erofs, Inode *inode, uint64_t size, uint32_t block) {
+    inode->layout = EROFS_LAYOUT_PLAIN;
+    inode->size = size;
+    inode->block = block;
+    return erofs_place_inode(erofs, inode, sizeof(ErofsInode)) ?: erofs_write_inode(erofs, inode, "", 0);
 }
 
 int erofs_update_links(Erofs *erofs, const Inode *inode) {

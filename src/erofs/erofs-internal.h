@@ -1,7 +1,7 @@
 #pragma once
 
-#include "convert/erofs-format.h"
-#include "convert/erofs.h"
+#include "erofs/erofs-format.h"
+#include "erofs/erofs.h"
 
 #define STRETCH (128 * KIB)
 #define GAPS 16

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <lz4.h>
 
-#include "convert/erofs-internal.h"
+#include "erofs/erofs-internal.h"
 
 static void add_index(Erofs *erofs, ErofsIndex index) {
     buffer_append(&erofs->map, &index, sizeof(index));
