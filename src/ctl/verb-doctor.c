@@ -20,6 +20,7 @@
 #include "ctl/probe-watcher.h"
 #include "ctl/verbs.h"
 #include "policy/profile.h"
+#include "policy/tier.h"
 
 #define ANSWER_TIMEOUT (2 * USEC_PER_MINUTE)
 
@@ -183,6 +184,13 @@ static int probe_roles(const char *action_file, Error *finding) {
     return geteuid() == 0 ? 0 : -ENOENT;
 }
 
+static int probe_tier(const char *name, Error *finding) {
+    Tier tier = tier_by_name(name);
+
+    return tier_check_host(tier, finding)
+               ?: found(finding, "Isolation=%s has %s", name, tier_info[tier].program ?: "the host's kernel");
+}
+
 static int ask_cordond(const Call *call, json_t **ret, Error *finding) {
     AUTO(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
@@ -253,6 +261,9 @@ static const struct {
     {"profiles", probe_profiles, NULL, "Correct what \"cordonctl profile check\" reports."},
     {"roles", probe_roles, "/usr/share/polkit-1/actions/io.cordon1.policy",
      "As root, install polkitd, install cordon under /usr, and run \"systemd-sysusers cordon.conf\"."},
+    {"native", probe_tier, "native", "Meet the requirements above."},
+    {"gvisor", probe_tier, "gvisor", "Only this tier, and so the profile untrusted, needs it.", .optional = true},
+    {"microvm", probe_tier, "microvm", "Only this tier needs it.", .optional = true},
     {"cordond", probe_daemon, NULL,
      "Be root or in the group cordon. After installing, run \"systemctl daemon-reload\" and \"systemctl reload dbus\". See "
      "\"journalctl -u cordond\"."},

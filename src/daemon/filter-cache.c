@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "policy/filter.h"
+#include "policy/tier.h"
 
 static void set_done(struct FilterSet *set) {
     free(TAKE_PTR(set->widening));
@@ -15,11 +16,16 @@ void filter_cache_done(FilterCache *cache) {
 
 /* `programs` gets fields without a header, ready to append to a spec. */
 static int compile(const Profile *profile, Draft *programs, Error *error) {
+    const TierInfo *tier = &tier_info[tier_by_name(profile->isolation)];
     int r;
 
     if ((r = filter_compile(task_seccomp, profile->system_calls, profile->address_families, programs, FIELD_TASK_FILTER,
                             error)) < 0 ||
         (r = filter_compile(command_seccomp, NULL, NULL, programs, FIELD_COMMAND_FILTER, error)) < 0 ||
+        (tier->command_filter &&
+         (r = filter_compile(tier->command_filter, NULL, NULL, programs, FIELD_COMMAND_FILTER, error)) < 0) ||
+        (tier->runtime_filter &&
+         (r = filter_compile(tier->runtime_filter, NULL, NULL, programs, FIELD_RUNTIME_FILTER, error)) < 0) ||
         (r = filter_compile(keeper_seccomp, NULL, NULL, programs, FIELD_KEEPER_FILTER, error)) < 0 ||
         (r = filter_compile(gate_seccomp, NULL, NULL, programs, FIELD_GATE_FILTER, error)) < 0)
         return r;
@@ -30,6 +36,7 @@ int filter_cache_add(FilterCache *cache, const Profile *profile, Draft *spec, Er
     struct FilterSet *set = NULL;
     Buffer words = {0};
 
+    buffer_printf(&words, "%s ", profile->isolation);
     STRV_FOREACH (call, profile->system_calls)
         buffer_printf(&words, "%s ", *call);
     STRV_FOREACH (family, profile->address_families)

@@ -13,6 +13,7 @@
 #include "policy/audit-level.h"
 #include "policy/egress.h"
 #include "policy/name.h"
+#include "policy/tier.h"
 
 /* Each value is checked against those before it, and a task's are kept in /run for as long as it lives. */
 #define USER_OPTIONS_SIZE_MAX MIB
@@ -276,6 +277,7 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
         return r;
     if ((r = access_choose_agent(order.profile, order.agent, &agent, error)) < 0 ||
         (r = check_name(manager, caller->uid, &order, error)) < 0 ||
+        (r = tier_check_host(tier_by_name(order.profile->isolation), error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
         (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0 ||
         (r = image_store_add_to_spec(order.profile, &spec, error)) < 0)

@@ -10,6 +10,7 @@
 #include "daemon/volume.h"
 #include "policy/audit-level.h"
 #include "policy/egress.h"
+#include "policy/tier.h"
 #include "unit/watcher.h"
 
 /* The limits themselves are on the payload cgroup. The unit's are these higher, for keeper, init and file calls. */
@@ -63,7 +64,7 @@ static void add_common(Properties *properties, const Spec *spec, const char *rol
 
 /* Its programs are in units/10-programs.conf.in. */
 static void add_task(Properties *properties, const Spec *spec, int spec_fd, int startup) {
-    Limits limits = limits_from_message(&spec->message);
+    Limits limits = tier_host_limits(&spec->message);
     uint64_t hold = egress_on_denied(&spec->message) == ON_DENIED_FREEZE ? limits.of[LIMIT_HOLD] : 0;
 
     add_common(properties, spec, "task", layout_runtime(spec->id, NULL));

@@ -214,7 +214,7 @@ int job_start(Keeper *keeper, Operation operation, const Message *request, Job *
 static int on_silence(sd_event_source *source, uint64_t now, void *userdata) {
     Job *job = userdata;
 
-    if (group_is_empty(job->group) ||
+    if (group_is_empty(job->keeper, job->group) ||
         timer_set(job->keeper->event, &job->timer, SETTLE_PATIENCE_USEC, on_silence, job) < 0)
         job_abandon(job);
     return 0;
@@ -227,7 +227,7 @@ void job_kill(Job *job, const Breach *breach) {
     if (breach && !job->exited)
         job->breach = *breach;
     if (job->group)
-        group_kill(job->group);
+        group_kill(job->keeper, job->group);
     if (job->group && !job->exited)
         (void) timer_set(job->keeper->event, &job->timer, SETTLE_PATIENCE_USEC, on_silence, job);
 
@@ -268,9 +268,9 @@ static void finish(Job *job) {
 static int settle(sd_event_source *source, uint64_t now, void *userdata) {
     Job *job = userdata;
 
-    bool dying = job->killed && job->group && !group_is_empty(job->group);
+    bool dying = job->killed && job->group && !group_is_empty(job->keeper, job->group);
     if (dying)
-        group_kill(job->group);
+        group_kill(job->keeper, job->group);
     if ((!dying && !job->syncing) || now > job->exited_at + SETTLE_PATIENCE_USEC ||
         timer_set(job->keeper->event, &job->timer, dying ? DEATH_POLL_USEC : SETTLE_PATIENCE_USEC, settle, job) < 0)
         finish(job);

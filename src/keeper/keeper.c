@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "keeper/client.h"
 #include "keeper/job.h"
+#include "keeper/tier.h"
 
 /* How long a closing task waits for jobs to die and for readers to take their output. */
 #define CLOSE_GRACE_USEC (3 * USEC_PER_SEC)
@@ -81,7 +82,7 @@ int keeper_check_open(const Keeper *keeper, bool for_command, Error *error) {
 }
 
 static int set_frozen(Keeper *keeper, bool frozen, Record *record, Error *error) {
-    int r = file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.freeze", "%d", frozen);
+    int r = tier_act(keeper, NULL, frozen ? ACTION_FREEZE : ACTION_THAW);
     if (r < 0) {
         record_done(record);
         return error_errno(error, r, "cannot %s the task", frozen ? "freeze" : "thaw");
@@ -159,7 +160,7 @@ static void close_task(Keeper *keeper) {
     keeper->closing = true;
     TAILQ_FOREACH (job, &keeper->jobs, link)
         job_kill(job, NULL);
-    (void) file_printf(KEEPER_FD_CGROUP, CGROUP_TRANSFERS "/cgroup.kill", "1");
+    (void) tier_act(keeper, NULL, ACTION_KILL_TRANSFERS);
     lift_io_limits();
     if (timer_set(keeper->event, &keeper->deadline, keeper->init ? CLOSE_GRACE_USEC : 0, on_grace_over, keeper) < 0)
         (void) sd_event_exit(keeper->event, 0);
@@ -190,7 +191,7 @@ void keeper_end(Keeper *keeper, TaskResult result) {
         keeper->ledger.result = result;
         set_state(keeper, TASK_ENDED);
         keeper->idle = sd_event_source_disable_unref(keeper->idle);
-        (void) file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.kill", "1");
+        (void) tier_act(keeper, NULL, ACTION_KILL);
     }
 
     bool is_awaited = message_flag(&keeper->spec.message, FIELD_ONE_SHOT)

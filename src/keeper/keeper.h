@@ -16,6 +16,7 @@ typedef struct Client Client;
 typedef struct Expose Expose;
 typedef struct Job Job;
 typedef struct Group Group;
+typedef struct KeeperTier KeeperTier;
 typedef struct Witness Witness;
 typedef struct History History;
 typedef struct Recorder Recorder;
@@ -33,6 +34,7 @@ typedef struct Watch {
 typedef struct Keeper {
     sd_event *event;
     Spec spec;
+    const KeeperTier *tier;
     Limits limits;
     Ledger ledger;
     Journal *journal;

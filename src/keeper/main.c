@@ -12,6 +12,7 @@
 #include "keeper/history.h"
 #include "keeper/job.h"
 #include "keeper/recorder.h"
+#include "keeper/tier.h"
 #include "keeper/witness.h"
 #include "wire/confine.h"
 
@@ -42,7 +43,8 @@ static void on_init_close(Link *link, int code, void *userdata) {
     Keeper *keeper = userdata;
 
     keeper->init = link_free(keeper->init);
-    keeper_fail(keeper, code == -ECONNRESET ? "cordon-init died" : "cordon-init broke the protocol");
+    keeper_fail(keeper,
+                name_format("%s %s", keeper->tier->process, code == -ECONNRESET ? "died" : "broke the protocol").text);
     (void) sd_event_exit(keeper->event, 0);
 }
 
@@ -96,6 +98,9 @@ static int start(Keeper *keeper) {
     if ((r = spec_read(UNIT_FD_SPEC, &keeper->spec)) < 0 || (r = sd_event_new(&keeper->event)) < 0)
         return r;
     keeper->limits = limits_from_message(&keeper->spec.message);
+    keeper->tier = tier_find(&keeper->spec.message);
+    if (!keeper->tier)
+        return -EOPNOTSUPP;
 
     if ((r = handle_signals(keeper)) < 0 || (r = environment_build(&keeper->spec.message, &keeper->environment)) < 0 ||
         (r = journal_new(JOURNAL_SOCKET, "cordon-keeper", &keeper->spec.message, keeper->event, &keeper->journal)) <
@@ -105,7 +110,8 @@ static int start(Keeper *keeper) {
         (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
                       on_init_close, keeper, &keeper->init)) < 0 ||
         (r = witness_start(keeper)) < 0 || (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 ||
-        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0)
+        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0 ||
+        (keeper->tier->start && (r = keeper->tier->start(keeper)) < 0))
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
 }
@@ -122,6 +128,8 @@ static void finish(Keeper *keeper) {
 
     /* This returns when the PID namespace is empty. */
     (void) waitid(P_PIDFD, KEEPER_FD_INIT_PROCESS, &info, WEXITED);
+    if (keeper->tier->finish)
+        keeper->tier->finish(keeper);
     keeper->ledger.records_lost = witness_finish(keeper);
     keeper->ledger.records_lost += recorder_flush(keeper);
     keeper->ledger.records_lost += gate_await_end(keeper);

@@ -166,8 +166,8 @@ void outcome_settle(Job *job) {
             record_transfer(job);
         return;
     }
-    job->cpu_usec = group_counter(job->group, "cpu.stat", "usage_usec");
-    job->memory_peak = group_counter(job->group, "memory.peak", NULL);
+    job->cpu_usec = tier_count(job->keeper, job->group, COUNTER_CPU_USEC);
+    job->memory_peak = tier_count(job->keeper, job->group, COUNTER_MEMORY_PEAK);
     recorder_settle(job);
     record_exit(job);
 }

@@ -1,11 +1,10 @@
 #include "keeper/pause.h"
 
-#include "base/fd.h"
 #include "base/timer.h"
 #include "keeper/call.h"
 #include "keeper/history.h"
 #include "keeper/request.h"
-#include "unit/usage.h"
+#include "keeper/tier.h"
 
 #define POLL_USEC (2 * USEC_PER_MSEC)
 /* Less than busctl waits. */
@@ -93,8 +92,7 @@ static void finish(Keeper *keeper, const Job *job, const Error *failure) {
     const PauseKind *kind = TAKE_PTR(pause->kind);
 
     /* An alarm may have frozen the task since. */
-    if (pause->stilling && keeper->ledger.state != TASK_FROZEN &&
-        file_printf(KEEPER_FD_CGROUP, CGROUP_COMMANDS "/cgroup.freeze", "0") < 0)
+    if (pause->stilling && keeper->ledger.state != TASK_FROZEN && tier_act(keeper, NULL, ACTION_THAW) < 0)
         keeper_fail(keeper, "it could not be thawed");
     kind->end(keeper, request, job, failure);
     pause_release(keeper);
@@ -119,7 +117,7 @@ static int tell_commands(Keeper *keeper, bool kill) {
     TAILQ_FOREACH (job, &keeper->jobs, link)
         if (kill && job->operation == OPERATION_COMMAND)
             job_kill(job, NULL);
-    return file_printf(KEEPER_FD_CGROUP, kill ? CGROUP_COMMANDS "/cgroup.kill" : CGROUP_COMMANDS "/cgroup.freeze", "1");
+    return tier_act(keeper, NULL, kill ? ACTION_KILL : ACTION_FREEZE);
 }
 
 /* Returns 1 once nothing can touch the files. */
@@ -141,9 +139,8 @@ static int make_still(Keeper *keeper, Pause *pause, Error *error) {
             return error_errno(error, r, "cannot %s the commands", kills ? "kill" : "freeze");
     }
 
-    if (kills ? !is_running(keeper, true) &&
-                    cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "cgroup.events", "populated") == 0
-              : cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "cgroup.events", "frozen") == 1)
+    if (kills ? !is_running(keeper, true) && tier_count(keeper, NULL, COUNTER_POPULATED) == 0
+              : tier_count(keeper, NULL, COUNTER_FROZEN) == 1)
         return 1;
     return overdue ? error_set(error, ERROR_BUSY, "a process has not %s after 20s", kills ? "died" : "frozen") : 0;
 }

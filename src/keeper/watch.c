@@ -1,13 +1,10 @@
 #include "keeper/watch.h"
 
-#include <sys/vfs.h>
-
 #include "base/timer.h"
 #include "keeper/group.h"
 #include "keeper/health.h"
 #include "keeper/job.h"
 #include "keeper/witness.h"
-#include "unit/usage.h"
 
 /* A full disk raises no event, so we poll, and the other two come along. */
 #define INTERVAL_USEC (250 * USEC_PER_MSEC)
@@ -30,7 +27,7 @@ static void blame(Keeper *keeper, Group *group, const Breach *breach, bool kill)
     if (job && kill)
         job_kill(job, breach);
     if (group && kill)
-        group_kill(group);
+        group_kill(keeper, group);
 }
 
 static Group *largest_group(Keeper *keeper, uint64_t (*measure)(const Keeper *, const Group *), uint64_t minimum) {
@@ -47,22 +44,25 @@ static Group *largest_group(Keeper *keeper, uint64_t (*measure)(const Keeper *, 
     return largest;
 }
 
+static uint64_t thread_count(const Keeper *keeper, const Group *group) {
+    return tier_count(keeper, group, COUNTER_THREADS);
+}
+
 /* The kernel has chosen and killed the group already. */
 static void check_memory(Keeper *keeper) {
-    uint64_t kills = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_PAYLOAD, "memory.events", "oom_kill");
+    uint64_t kills = tier_count(keeper, NULL, COUNTER_OOM_KILLS);
     Group *group;
 
     if (kills == keeper->watch.oom_kills)
         return;
     keeper->watch.oom_kills = kills;
 
-    /* This one is counted where the limit is. */
-    uint64_t ooms = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_PAYLOAD, "memory.events", "oom");
+    uint64_t ooms = tier_count(keeper, NULL, COUNTER_OOMS);
     Breach breach = ooms == keeper->watch.ooms ? breach_of_quota(LIMIT_MEMORY, "memory")
                                                : breach_of_limit(keeper, LIMIT_MEMORY, "memory");
     keeper->watch.ooms = ooms;
     TAILQ_FOREACH (group, &keeper->groups, link) {
-        if (group->out_of_memory || group_counter(group, "memory.events", "oom_kill") == 0)
+        if (group->out_of_memory || tier_count(keeper, group, COUNTER_OOM_KILLS) == 0)
             continue;
         group->out_of_memory = true;
         breach_record(keeper, &breach, group->handle);
@@ -73,7 +73,7 @@ static void check_memory(Keeper *keeper) {
 /* Whoever forked last need not be the hog. As with memory, the largest goes, unless the hog has gone by itself. Its
  * dead count against the limit until they are reaped, so a small command is blamed only if the refusals go on. */
 static void check_processes(Keeper *keeper, const Job *exited) {
-    uint64_t refused = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.events", "max");
+    uint64_t refused = tier_count(keeper, NULL, COUNTER_REFUSED_FORKS);
     Breach breach = breach_of_limit(keeper, LIMIT_PROCESSES, "processes");
     Watch *watch = &keeper->watch;
 
@@ -83,12 +83,12 @@ static void check_processes(Keeper *keeper, const Job *exited) {
         return;
     watch->refused_forks = refused;
 
-    bool crowded = 2 * cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.current", NULL) > breach.value;
-    Group *hog = largest_group(keeper, group_thread_count,
-                               watch->refusing_looks >= REFUSING_LOOKS_MAX ? 1 : MAX(breach.value / 4, 2));
+    bool crowded = 2 * tier_count(keeper, NULL, COUNTER_THREADS) > breach.value;
+    Group *hog =
+        largest_group(keeper, thread_count, watch->refusing_looks >= REFUSING_LOOKS_MAX ? 1 : MAX(breach.value / 4, 2));
     Group *group = (!hog || !crowded) && exited ? exited->group : hog;
     const Job *job = group ? job_find(keeper, group->handle) : NULL;
-    uint64_t peak = cgroup_counter(KEEPER_FD_CGROUP, CGROUP_COMMANDS, "pids.peak", NULL);
+    uint64_t peak = tier_count(keeper, NULL, COUNTER_THREADS_PEAK);
     if (peak > 0 && peak < breach.value)
         breach = breach_of_quota(LIMIT_PROCESSES, "processes");
     if (!job || job->breach.key != breach.key)
@@ -109,7 +109,7 @@ static bool is_transferring(const Keeper *keeper) {
 
 static uint64_t written_lately(const Keeper *keeper, const Group *group) {
     /* At most now, less at least then. */
-    uint64_t written = group_bytes_written(keeper, group) + group_counter(group, "memory.stat", "file_writeback");
+    uint64_t written = tier_count(keeper, group, COUNTER_WRITTEN) + tier_count(keeper, group, COUNTER_WRITEBACK);
 
     return written - MIN(written, group->written_before);
 }
@@ -130,7 +130,7 @@ static void remember_writes(Keeper *keeper) {
         return;
     keeper->watch.disk_used_before = keeper->ledger.scratch_used;
     TAILQ_FOREACH (group, &keeper->groups, link)
-        group->written_before = group_bytes_written(keeper, group);
+        group->written_before = tier_count(keeper, group, COUNTER_WRITTEN);
 }
 
 static void check_disk(Keeper *keeper, Job *exited) {
@@ -139,7 +139,7 @@ static void check_disk(Keeper *keeper, Job *exited) {
     struct statfs disk;
     Group *group;
 
-    if (fstatfs(KEEPER_FD_SCRATCH, &disk) < 0)
+    if (keeper->tier->measure_disk(keeper, &disk) < 0)
         return;
 
     uint64_t used = (disk.f_blocks - disk.f_bfree) * (uint64_t) disk.f_bsize, now = now_usec(CLOCK_MONOTONIC);

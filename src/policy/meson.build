@@ -24,6 +24,7 @@ policy_sources = [
     'rule.c',
     'settings.c',
     'share.c',
+    'tier.c',
     'url-query.c',
     'url-rule.c',
     'url.c',

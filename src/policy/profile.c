@@ -12,6 +12,7 @@
 #include "policy/profile-network.h"
 #include "policy/profile-root.h"
 #include "policy/profile-secret.h"
+#include "policy/tier.h"
 
 #define LIST_LENGTH_MAX 1024
 
@@ -42,10 +43,6 @@ static int check_only(const char *only, const char *value, Error *error) {
     return 0;
 }
 
-static int check_isolation(const char *value, Error *error) {
-    return check_only("native", value, error);
-}
-
 /* The keeper may have to hold all of it in memory. */
 static int check_record_size(const char *value, Error *error) {
     return quantity_parse_within(QUANTITY_SIZE, value, KIB, 128 * MIB, &(uint64_t){0}, error);
@@ -57,7 +54,7 @@ static const Key keys[] = {
     {"Task", "Users", KEY_WORDS, false, offsetof(Profile, users), access_check_member, NULL},
     {"Task", "Groups", KEY_WORDS, false, offsetof(Profile, groups), access_check_member, NULL},
     {"Task", "Agent", KEY_TEXT, false, offsetof(Profile, agent), access_check_agent, NULL},
-    {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), check_isolation, NULL},
+    {"Task", "Isolation", KEY_TEXT, true, offsetof(Profile, isolation), tier_check_name, NULL},
     {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), root_check_image, NULL},
     {"Task", "WritableRoot", KEY_FLAG, true, offsetof(Profile, writable_root), NULL, NULL},
     {"Task", "AsRoot", KEY_FLAG, true, offsetof(Profile, as_root), NULL, NULL},
@@ -324,6 +321,9 @@ int profile_apply_option(Profile *profile, const Limits *maximum, const char *na
     if (streq(name, "Audit") && audit_level_by_name(value) < audit_level_by_name(profile->audit))
         return error_set(error, ERROR_ABOVE_CEILING, "profile %s has Audit=%s, which an option can only raise",
                          profile->name, profile->audit);
+    if (streq(name, "Isolation") && tier_by_name(value) < tier_by_name(profile->isolation))
+        return error_set(error, ERROR_ABOVE_CEILING, "profile %s has Isolation=%s, which an option can only raise",
+                         profile->name, profile->isolation);
     if (limit < LIMIT_COUNT)
         return apply_limit_option(profile, limit, maximum->of[limit], value, error);
     if (root_check_option(profile, name, value, error) < 0)

@@ -10,39 +10,23 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "setup/attach.h"
 #include "setup/cgroups.h"
 #include "setup/gate.h"
-#include "setup/idmap.h"
 #include "setup/mounts.h"
-#include "setup/overlay.h"
+#include "setup/program.h"
 #include "setup/root.h"
-#include "setup/scratch.h"
-#include "setup/watch.h"
+#include "setup/tier.h"
 #include "unit/disk.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
-#include "wire/confine.h"
 #include "wire/job.h"
 
 #define JOURNAL_PATIENCE_USEC (10 * USEC_PER_SEC)
 /* When a slice runs out of memory, commands (1000) go first, then an init with its /dev/shm, and never a keeper. */
 #define INIT_OOM_SCORE 990
-
-typedef struct Setup {
-    Spec spec;
-    Limits limits;
-    Name cgroup;
-    User user;
-    struct ucred gate;
-    Ledger ledger;
-    Watching watching;
-    int keeper_fds[KEEPER_FD_COUNT];
-} Setup;
 
 /* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
  * so that cordond can open what is in it without trusting that user. */
@@ -77,39 +61,34 @@ static int build(Setup *setup, Error *error) {
     const Limits *limits = &setup->limits;
     AUTO(stream_done) Stream gate = stream_new(-1, 0, false);
     Listeners listeners = {0};
-    dev_t device = 0;
     int r;
 
+    if ((r = tier_find(&setup->spec.message, &setup->tier, error)) < 0)
+        return r;
+
+    Limits on_host = tier_host_limits(&setup->spec.message);
     if ((r = gate_open(&gate, error)) < 0 || (r = privilege_limit(limits, error)) < 0 ||
-        (r = take_runtime_directory(setup, error)) < 0 || (r = cgroups_build(cgroup, limits, setup->user, error)) < 0 ||
-        (r = watch_ask(&setup->watching, &setup->spec.message, cgroup, error)) < 0 ||
+        (r = take_runtime_directory(setup, error)) < 0 ||
+        (r = cgroups_build(cgroup, &on_host, setup->user, error)) < 0 ||
+        (r = watch_ask(&setup->watching, &setup->spec.message, setup->tier->is_watched ? cgroup : NULL, error)) < 0 ||
         (r = network_build(limits, &listeners, error)) < 0 ||
         (r = gate_equip(&gate, &setup->spec.message, &listeners, error)) < 0)
         return r;
 
-    if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 ||
-        (r = scratch_mount(id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
-        (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
-        (r = root_build_task(&setup->spec.message, cgroup, limits, setup->user, error)) < 0 ||
-        (r = root_build_keeper(&setup->spec.message, error)) < 0 ||
+    if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 || (r = setup->tier->build(setup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
-        (r = setup->keeper_fds[KEEPER_FD_SCRATCH] = mounts_open_confined(STAGE_SCRATCH_PROBE, error)) < 0 ||
-        (r = setup->keeper_fds[KEEPER_FD_HEALTH] =
-             mounts_open_confined(name_format("/sys/fs/ext4/dm-%u", minor(device)).text, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_STORE] = disk_open(error)) < 0 ||
         (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0)
         return r;
 
-    /* A volume's files and links are a task's. So it comes after the keeper has taken its /usr from this root, and
-     * after all that root writes there by path. */
-    if ((r = attach_all(&setup->spec.message, cgroup, setup->user, error)) < 0 ||
-        (r = root_finish_task(&setup->spec.message, setup->user, error)) < 0)
+    r = setup->keeper_fds[KEEPER_FD_RUNTIME] = setup->keeper_fds[KEEPER_FD_RUNTIME_LOG] =
+        program_open("/dev/null", error);
+    if (r < 0 || (r = setup->tier->finish(setup, error)) < 0)
         return r;
     r = watch_await(&setup->watching, &setup->spec.message, &gate, setup->keeper_fds, &setup->ledger, error);
     if (r < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
-    setup->ledger.scratch_device = device;
     return 0;
 }
 
@@ -139,55 +118,11 @@ static int record_start(Setup *setup, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot write the ledger") : 0;
 }
 
-static int open_program(const char *path, Error *error) {
-    int fd = open(path, O_PATH | O_CLOEXEC);
-
-    return fd < 0 ? error_errno(error, errno, "cannot open %s", path) : fd;
-}
-
-/* Runs a program, which need not be in the new root, with exactly these descriptors. */
-static int become(int program, const char *name, const int *fds, size_t count, Error *error) {
-    int all[KEEPER_FD_COUNT + 1];
-
-    memcpy(all, fds, count * sizeof(int));
-    all[count] = program;
-    int r = fd_arrange(0, all, count + 1);
-    if (r >= 0 && (fcntl((int) count, F_SETFD, FD_CLOEXEC) < 0 ||
-                   fexecve((int) count, (char *[]){(char *) name, NULL}, (char *[]){NULL}) < 0))
-        r = -errno;
-    return error_errno(error, r, "cannot run %s", name);
-}
-
-static int open_payload_cgroup(const Setup *setup, const char *name, Error *error) {
-    char path[sizeof(Name) + 32];
-
-    snprintf(path, sizeof(path), "%s/%s", setup->cgroup.text, name);
-    return mounts_open_confined(path, error);
-}
-
-static int become_init(const Setup *setup, int user_namespace, Error *error) {
-    int fds[INIT_FD_COUNT] = {[INIT_FD_KEEPER] = INIT_FD_KEEPER}, program, r;
-
+static int become_init(const Setup *setup, Error *error) {
     /* Set by root, this is also the least that a command can give itself. */
-    r = file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", INIT_OOM_SCORE);
-    if (r < 0)
-        return error_errno(error, r, "cannot set the OOM score");
+    int r = file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", INIT_OOM_SCORE);
 
-    if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-init", error)) < 0 ||
-        (r = fds[INIT_FD_COMMANDS_CGROUP] = open_payload_cgroup(setup, CGROUP_COMMANDS, error)) < 0 ||
-        (r = fds[INIT_FD_TRANSFERS_CGROUP] = open_payload_cgroup(setup, CGROUP_TRANSFERS, error)) < 0 ||
-        (r = fds[INIT_FD_ROOT_BASE] = root_open_view(&setup->spec.message, STAGE_BASE, error)) < 0 ||
-        (r = fds[INIT_FD_ROOT_UPPER] = root_open_view(&setup->spec.message, STAGE_UPPER, error)) < 0 ||
-        (r = root_enter_task(&setup->spec.message, &setup->limits, error)) < 0 ||
-        (r = user_namespace < 0 ? privilege_drop(setup->user, error) : privilege_drop_as_root(user_namespace, error)) <
-            0)
-        return r;
-
-    fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
-    r = fds[0] < 0 || setsid() < 0 ? -errno : confine_from_message(&setup->spec.message, FIELD_TASK_FILTER);
-    if (r < 0)
-        return error_errno(error, r, "cannot confine cordon-init");
-    return become(program, "cordon-init", fds, INIT_FD_COUNT, error);
+    return r < 0 ? error_errno(error, r, "cannot set the OOM score") : setup->tier->become(setup, error);
 }
 
 static void report(int fd, const Error *error) {
@@ -202,12 +137,8 @@ static int fork_init(Setup *setup, Error *error) {
         .pidfd = (uintptr_t) &setup->keeper_fds[KEEPER_FD_INIT_PROCESS],
         .exit_signal = SIGCHLD,
     };
-    bool as_root = message_flag(&setup->spec.message, FIELD_AS_ROOT);
     int pair[2];
 
-    AUTO_CLOSE int user_namespace = as_root ? idmap_open(0, setup->user, error) : -1;
-    if (as_root && user_namespace < 0)
-        return user_namespace;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(error, errno, "cannot make a socket for cordon-init");
 
@@ -215,9 +146,11 @@ static int fork_init(Setup *setup, Error *error) {
     if (pid < 0)
         return error_errno(error, errno, "cannot make the task's namespaces");
     if (pid == 0) {
+        int fds[1 + HANDED_MAX] = {pair[1]};
+
+        memcpy(fds + 1, setup->handed, sizeof(setup->handed));
         /* In its place from the start, so that a failure can be reported however far we got. */
-        if (fd_arrange(INIT_FD_KEEPER, (int[]){pair[1], user_namespace}, as_root ? 2 : 1) >= 0 &&
-            become_init(setup, as_root ? INIT_FD_KEEPER + 1 : -1, error) < 0)
+        if (fd_arrange(INIT_FD_KEEPER, fds, 1 + setup->handed_count) >= 0 && become_init(setup, error) < 0)
             report(INIT_FD_KEEPER, error);
         _exit(EXIT_FAILURE);
     }
@@ -229,10 +162,10 @@ static int fork_init(Setup *setup, Error *error) {
 static int become_keeper(const Setup *setup, Error *error) {
     int program, r;
 
-    if ((r = program = open_program(CORDON_LIBEXEC_DIR "/cordon-keeper", error)) < 0 ||
+    if ((r = program = program_open(CORDON_LIBEXEC_DIR "/cordon-keeper", error)) < 0 ||
         (r = mounts_enter(STAGE_KEEPER, error)) < 0 || (r = privilege_drop(setup->user, error)) < 0)
         return r;
-    return become(program, "cordon-keeper", setup->keeper_fds, KEEPER_FD_COUNT, error);
+    return program_become(program, (const char *[]){"cordon-keeper", NULL}, setup->keeper_fds, KEEPER_FD_COUNT, error);
 }
 
 int main(void) {

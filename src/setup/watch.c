@@ -42,16 +42,16 @@ static int send_request(Watching *watching) {
 }
 
 int watch_ask(Watching *watching, const Message *spec, const char *cgroup, Error *error) {
-    const char *isolation = message_text(spec, FIELD_ISOLATION) ?: "native";
-    Name commands = name_format("%s/" CGROUP_COMMANDS, cgroup);
+    Name commands = name_format("%s/" CGROUP_COMMANDS, cgroup ?: "");
     struct stat status;
     int level = 0;
 
     if (audit_level_of(spec) == AUDIT_LEVEL_COMMANDS)
         return 0;
-    if (!streq(isolation, "native")) {
+    if (!cgroup) {
         watching->result = -EOPNOTSUPP;
-        error_format(&watching->cause, ERROR_FAILED, "the watcher cannot see into Isolation=%s", isolation);
+        error_format(&watching->cause, ERROR_FAILED, "the watcher cannot see into Isolation=%s",
+                     message_text(spec, FIELD_ISOLATION));
         return 0;
     }
     for (const char *c = commands.text + strlen(CGROUP_MOUNT); *c; c++)

@@ -132,7 +132,7 @@ Draft spec_identity(const Message *spec) {
     FIELD_FOREACH (value, spec)
         if (value.field != FIELD_ENVIRONMENT && value.field != FIELD_ORDER && value.field != FIELD_TASK_FILTER &&
             value.field != FIELD_COMMAND_FILTER && value.field != FIELD_KEEPER_FILTER &&
-            value.field != FIELD_GATE_FILTER)
+            value.field != FIELD_GATE_FILTER && value.field != FIELD_RUNTIME_FILTER)
             draft_bytes(&draft, value.field, value.data, value.size);
     return draft;
 }

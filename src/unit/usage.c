@@ -33,22 +33,31 @@ static Buffer cgroup_read(int directory, const char *cgroup, const char *file) {
     return text;
 }
 
+uint64_t cgroup_parse_counter(const char *text, const char *key) {
+    return key ? number_after(text, key) : strtoull(text, NULL, 10);
+}
+
 uint64_t cgroup_counter(int directory, const char *cgroup, const char *file, const char *key) {
     AUTO(buffer_done) Buffer text = cgroup_read(directory, cgroup, file);
 
-    return key ? number_after(buffer_data(&text), key) : strtoull(buffer_data(&text), NULL, 10);
+    return cgroup_parse_counter(buffer_data(&text), key);
 }
 
-uint64_t cgroup_io_bytes(int directory, const char *cgroup, uint64_t device, const char *key) {
-    AUTO(buffer_done) Buffer text = cgroup_read(directory, cgroup, "io.stat");
+uint64_t cgroup_parse_io_bytes(const char *text, uint64_t device, const char *key) {
     char start[32];
 
     snprintf(start, sizeof(start), "%u:%u r", major(device), minor(device));
     /* Some kernels leave out the newline after a device that has seen no I/O, so go by words. */
-    for (const char *at = buffer_data(&text); (at = strstr(at, start)); at++)
-        if (at == buffer_data(&text) || strchr(WHITESPACE, at[-1]))
+    for (const char *at = text; (at = strstr(at, start)); at++)
+        if (at == text || strchr(WHITESPACE, at[-1]))
             return number_after(at, key);
     return 0;
+}
+
+static uint64_t cgroup_io_bytes(int directory, const char *cgroup, uint64_t device, const char *key) {
+    AUTO(buffer_done) Buffer text = cgroup_read(directory, cgroup, "io.stat");
+
+    return cgroup_parse_io_bytes(buffer_data(&text), device, key);
 }
 
 Usage usage_read(const Message *spec, const Ledger *ledger) {

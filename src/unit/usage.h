@@ -35,5 +35,7 @@ Usage usage_read(const Message *spec, const Ledger *ledger);
 
 /* A cgroup file's one number, or with a key, the number after it on the first line that has it. 0 if there is none. */
 uint64_t cgroup_counter(int directory, const char *cgroup, const char *file, const char *key);
-/* "rbytes" or "wbytes" on one block device. */
-uint64_t cgroup_io_bytes(int directory, const char *cgroup, uint64_t device, const char *key);
+/* The same, in the file's text. */
+uint64_t cgroup_parse_counter(const char *text, const char *key);
+/* "rbytes" or "wbytes" on one block device, in the text of io.stat. */
+uint64_t cgroup_parse_io_bytes(const char *text, uint64_t device, const char *key);

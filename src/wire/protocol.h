@@ -290,7 +290,9 @@ typedef enum FieldType {
     X(ALL_USERS, FLAG, NULL) \
     /* An AuditLevel, and the ID of the cgroup to watch. */ \
     X(AUDIT, NUMBER, NULL) \
-    X(CGROUP, NUMBER, NULL)
+    X(CGROUP, NUMBER, NULL) \
+    /* Isolation tiers. */ \
+    X(RUNTIME_FILTER, BYTES, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

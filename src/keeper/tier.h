@@ -1,0 +1,75 @@
+#pragma once
+
+/* What the keeper does differently in each isolation tier: how it gets at the commands' processes and their disk. */
+
+#include <sys/vfs.h>
+
+#include "keeper/keeper.h"
+
+/* Without a Group, these are about all commands. */
+typedef enum Action {
+    ACTION_KILL,
+    ACTION_FREEZE,
+    ACTION_THAW,
+    ACTION_KILL_TRANSFERS,
+} Action;
+
+typedef enum Counter {
+    /* Of a Group, or of all commands. */
+    COUNTER_POPULATED,
+    COUNTER_THREADS,
+    COUNTER_OOM_KILLS,
+    /* Of all commands. */
+    COUNTER_THREADS_PEAK,
+    COUNTER_REFUSED_FORKS,
+    COUNTER_OOMS, /* at the task's own limit, and not at a quota */
+    COUNTER_FROZEN,
+    /* Of a Group. */
+    COUNTER_WRITTEN, /* to scratch, with what is dirty; pages under writeback may or may not be in it yet */
+    COUNTER_WRITEBACK,
+    COUNTER_CPU_USEC,
+    COUNTER_MEMORY_PEAK,
+    COUNTER_COUNT,
+} Counter;
+
+/* A tree of cgroups as unit/layout.h has it, wherever that is. Paths start at the unit's. */
+typedef struct CgroupFiles {
+    int (*read)(const Keeper *keeper, const char *path, Buffer *text, size_t limit);
+    int (*write)(const Keeper *keeper, const char *path, const char *value);
+    int (*make)(const Keeper *keeper, const char *path);
+    int (*remove)(const Keeper *keeper, const char *path);
+} CgroupFiles;
+
+struct KeeperTier {
+    const char *process; /* what KEEPER_FD_INIT_PROCESS is, in a sentence */
+    /* These may be NULL. `start` comes before the seccomp filter, and `finish` after the task's last process. */
+    int (*start)(Keeper *keeper);
+    void (*finish)(Keeper *keeper);
+
+    int (*open_group)(Keeper *keeper, Group *group, Error *error);
+    /* Fails while it has a process. */
+    int (*close_group)(Keeper *keeper, Group *group);
+    int (*act)(Keeper *keeper, const Group *group, Action action);
+    uint64_t (*count)(const Keeper *keeper, const Group *group, Counter counter);
+    const CgroupFiles *cgroups; /* if those four are the ones of cgroup.h */
+
+    int (*measure_disk)(const Keeper *keeper, struct statfs *ret);
+    bool (*has_disk_failed)(const Keeper *keeper);
+};
+
+extern const KeeperTier native_tier;
+
+/* NULL if there is none. */
+const KeeperTier *tier_find(const Message *spec);
+
+static inline int tier_act(Keeper *keeper, const Group *group, Action action) {
+    return keeper->tier->act(keeper, group, action);
+}
+
+static inline uint64_t tier_count(const Keeper *keeper, const Group *group, Counter counter) {
+    return keeper->tier->count(keeper, group, counter);
+}
+
+/* For the tiers whose scratch the host's kernel mounts. */
+int native_measure_disk(const Keeper *keeper, struct statfs *ret);
+bool native_has_disk_failed(const Keeper *keeper);

@@ -1,0 +1,27 @@
+#pragma once
+
+/* What each isolation tier needs of the host, and what its runtime adds to a task's limits. */
+
+#include "policy/limit.h"
+#include "wire/tier.h"
+
+#define GVISOR_PROGRAM "/usr/bin/runsc"
+#define MICROVM_PROGRAM "/usr/bin/qemu-system-x86_64"
+#define MICROVM_DEVICE "/dev/kvm"
+
+typedef struct TierInfo {
+    const char *program, *package; /* its runtime, or NULL */
+    const char *device, *device_advice;
+    const char *runtime_filter; /* the runtime's seccomp policy on the host */
+    const char *command_filter; /* what commands get on top of command.seccomp */
+    /* The runtime shares the payload's cgroup with the commands, and gets this much on top of their limits. */
+    uint64_t memory, processes, processes_per_process;
+} TierInfo;
+
+extern const TierInfo tier_info[TIER_COUNT];
+
+int tier_check_name(const char *name, Error *error);
+/* An Error that names the package, unless the host has what the tier needs. */
+int tier_check_host(Tier tier, Error *error);
+/* A spec's limits, as the host's kernel enforces them. */
+Limits tier_host_limits(const Message *spec);
