@@ -235,6 +235,11 @@ static const Option options[] = {
     {OPTIONS_IMAGE_MAKE, "replace", NULL, send_flag, "take the name from an image that has it", "Replace"},
     {OPTIONS_IMAGE_PRUNE, "all", NULL, send_flag, "also remove every image that no task is using", "All"},
 
+    {OPTIONS_MCP, "output-max", "SIZE", store_text, "the most output in one result, by default 32K", STORE(output_max)},
+    {OPTIONS_MCP, "command-timeout", "TIME", store_text, "for a command that names none, by default 2min",
+     STORE(command_timeout)},
+    {OPTIONS_MCP, "version", NULL, store_flag, "show the version", STORE(version)},
+
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},
     {0},

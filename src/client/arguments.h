@@ -34,6 +34,7 @@ typedef enum OptionGroup {
     OPTIONS_SNAPSHOT = 1 << 23,
     OPTIONS_FORK = 1 << 24,
     OPTIONS_DIFF = 1 << 25,
+    OPTIONS_MCP = 1 << 26,
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */
@@ -57,6 +58,9 @@ typedef struct Arguments {
     const char *since, *until, *directory, *html, *speed, *interval;
     char **events;
     bool follow, denied, raw;
+
+    const char *output_max, *command_timeout;
+    bool version;
 } Arguments;
 
 /* Options and operands may be mixed, up to "--" or to the operand with the index `command_at`, if that is not negative.

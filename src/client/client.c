@@ -64,6 +64,8 @@ static int compose(sd_bus *bus, const char *path, const Call *call, sd_bus_messa
                                            call->member);
     if (r >= 0 && call->handle)
         r = sd_bus_message_append(message, "t", *call->handle);
+    if (r >= 0 && call->signal)
+        r = sd_bus_message_append(message, "i", call->signal);
     if (r >= 0 && call->port)
         r = sd_bus_message_append(message, "q", call->port);
     if (r >= 0 && call->text)

@@ -24,6 +24,7 @@ typedef struct Call {
     const char *interface; /* by default the manager's or the task's */
     const char *member;
     const uint64_t *handle;
+    int signal;
     uint16_t port;
     const char *text, *second_text, *secret;
     const int *fd;
