@@ -1,0 +1,46 @@
+"""A whole task that runs `true`."""
+
+import concurrent.futures
+
+import peers
+from measure import Row, Series, comparison, interleave, seconds_of, settle
+from product import Cordon
+
+
+@comparison(default=True)
+def warm(setting):
+    cordon = Cordon(setting)
+    call, ctl, bubblewrap, firejail = interleave(
+        setting.rounds(11), cordon.bus_run("`Run`, pool ready"), cordon.run_warm("`cordonctl run`, pool ready"),
+        peers.bubblewrap(setting), peers.firejail(setting))
+    return [Row(call, bubblewrap, at_most=1), Row(ctl, bubblewrap, at_most=1.5), Row(ctl, firejail)]
+
+
+@comparison(default=True)
+def cold(setting):
+    ours, podman, srt, systemd = interleave(
+        setting.rounds(5), Cordon(setting).run_cold("`cordonctl run`, no pool"), peers.Podman(setting).run(),
+        peers.srt(setting), peers.systemd_run(setting))
+    return [Row(ours, podman, at_most=0.25), Row(ours, srt, at_most=0.25), Row(ours, systemd, at_most=3)]
+
+
+@comparison(default=True)
+def batch(setting, count=100, width=8):
+    """The clock stops when the last task is gone."""
+    def rate(launcher, finish):
+        def work():
+            # New threads inherit the namespace, and share the user.
+            with launcher.context(), concurrent.futures.ThreadPoolExecutor(width) as threads:
+                list(threads.map(launcher.execute, ["true"] * count))
+            finish()
+
+        settle()
+        return count / seconds_of(work)
+
+    cordon = Cordon(setting)
+    ours, theirs = cordon.run_warm(f"{count} tasks, {width} at a time"), peers.Podman(setting).run()
+    ours.prove()
+    theirs.prove()
+    rates = [(rate(ours, cordon.await_teardown), rate(theirs, lambda: None)) for _ in range(setting.rounds(1))]
+    return [Row(*(Series(one.name, samples, "a second") for one, samples in zip((ours, theirs), zip(*rates))),
+                at_least=2)]
