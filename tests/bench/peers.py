@@ -98,10 +98,11 @@ class Podman:
 
         place.mkdir()
         with tarfile.open(place / "image.tar", "w", dereference=True) as archive:
-            for program in map(shutil.which, ("sh", "true", "sleep")):
+            programs = [shutil.which(name) for name in ("sh", "true", "sleep")]
+            for program in programs:
                 archive.add(program, f"bin/{os.path.basename(program)}")
-                for library in re.findall(r"(/\S+) \(", run("ldd", program)):
-                    archive.add(library, library.lstrip("/"))
+            for library in set(re.findall(r"(/\S+) \(", run("ldd", *programs))):
+                archive.add(library, library.lstrip("/"))
         # A shared mount of the store would outlast us.
         setting.callback(lambda: os.path.ismount(place / "root/overlay") and run("umount", place / "root/overlay"))
         self.call("import", "--quiet", place / "image.tar", IMAGE)
