@@ -46,7 +46,8 @@ embed = generator(find_program('tools/embed'), output: '@PLAINNAME@.c', argument
 policy_dir = meson.project_source_root() / 'policy'
 
 libsystemd = dependency('libsystemd', version: '>=252')
-libseccomp = dependency('libseccomp', version: '>=2.5')
+# Headers alone, here and below, are of a library that is loaded when it is needed: see src/base/library.h.
+libseccomp = dependency('libseccomp', version: '>=2.5').partial_dependency(compile_args: true)
 
 subdir('src/base')
 subdir('src/wire')

@@ -11,10 +11,19 @@
 
 #include "base/conf.h"
 #include "base/fd.h"
+#include "base/library.h"
 #include "base/strv.h"
 #include "base/text.h"
 
 #define PROGRAM_SIZE_MAX (32 * KIB)
+
+#define FUNCTIONS(X) \
+    X(seccomp_arch_add) \
+    X(seccomp_arch_native) \
+    X(seccomp_arch_remove) X(seccomp_attr_set) X(seccomp_export_bpf) X(seccomp_init) X(seccomp_release) \
+        X(seccomp_rule_add) X(seccomp_rule_add_array) X(seccomp_syscall_resolve_name) \
+            X(seccomp_syscall_resolve_num_arch)
+LIBRARY(lib, "libseccomp.so.2", FUNCTIONS)
 
 typedef struct Named {
     const char *name;
@@ -72,15 +81,16 @@ int filter_check_widening(const char *word, Error *error) {
     AUTO(strv_freep) char **valid = NULL;
     Spelling spelling = {.wrong = word};
 
-    if (word[0] != '@' && seccomp_syscall_resolve_name(word) != __NR_SCMP_ERROR)
-        return 0;
+    int r = lib_load(error);
+    if (r < 0 || (word[0] != '@' && lib.seccomp_syscall_resolve_name(word) != __NR_SCMP_ERROR))
+        return r;
 
-    int r = conf_parse("task.seccomp", task_seccomp, strlen(task_seccomp), collect_set, &valid, error);
+    r = conf_parse("task.seccomp", task_seccomp, strlen(task_seccomp), collect_set, &valid, error);
     if (r < 0 || strv_contains(valid, word))
         return r;
 
     for (int number = 0; word[0] != '@' && number < 1024; number++) {
-        AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+        AUTO_FREE char *name = lib.seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
 
         if (name && strv_append(&valid, name) < 0)
             return error_oom(error);
@@ -93,7 +103,7 @@ int filter_check_widening(const char *word, Error *error) {
 
 /* 0 if there is none. */
 static uint32_t narrow_architecture(void) {
-    uint32_t native = seccomp_arch_native();
+    uint32_t native = lib.seccomp_arch_native();
 
     return native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : native == SCMP_ARCH_AARCH64 ? SCMP_ARCH_ARM : 0;
 }
@@ -102,28 +112,28 @@ static scmp_filter_ctx context_new(uint32_t fallback) {
     uint32_t narrow = narrow_architecture();
 
     /* Any other ABI, such as x32, has no calls at all. */
-    scmp_filter_ctx context = seccomp_init(fallback);
-    if (context && (seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) < 0 ||
-                    (narrow && seccomp_arch_add(context, narrow) < 0))) {
-        seccomp_release(context);
+    scmp_filter_ctx context = lib.seccomp_init(fallback);
+    if (context && (lib.seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) < 0 ||
+                    (narrow && lib.seccomp_arch_add(context, narrow) < 0))) {
+        lib.seccomp_release(context);
         return NULL;
     }
     return context;
 }
 
 static void compiler_done(Compiler *compiler) {
-    seccomp_release(compiler->allowlist);
-    seccomp_release(compiler->guard);
-    seccomp_release(compiler->narrow);
+    lib.seccomp_release(compiler->allowlist);
+    lib.seccomp_release(compiler->guard);
+    lib.seccomp_release(compiler->narrow);
 }
 
 static int add_call(Compiler *compiler, const char *name, bool allow, Error *error) {
     /* A call that this libseccomp does not know yet stays off the allowlist. */
-    int number = seccomp_syscall_resolve_name(name);
+    int number = lib.seccomp_syscall_resolve_name(name);
     if (number == __NR_SCMP_ERROR || (!allow && compiler->refusal == SCMP_ACT_ERRNO(ENOSYS)))
         return 0;
 
-    int r = seccomp_rule_add(compiler->allowlist, allow ? SCMP_ACT_ALLOW : compiler->refusal, number, 0);
+    int r = lib.seccomp_rule_add(compiler->allowlist, allow ? SCMP_ACT_ALLOW : compiler->refusal, number, 0);
     return r < 0 ? error_errno(error, r, "cannot add a rule for %s", name) : 0;
 }
 
@@ -133,13 +143,14 @@ static int add_narrow_call(Compiler *compiler, const char *name, Error *error) {
     if (!narrow_architecture())
         return 0;
     if (!compiler->narrow) {
-        compiler->narrow = seccomp_init(SCMP_ACT_ALLOW);
-        r = !compiler->narrow ? -ENOMEM : seccomp_attr_set(compiler->narrow, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-        if (r >= 0 && (r = seccomp_arch_add(compiler->narrow, narrow_architecture())) >= 0)
-            r = seccomp_arch_remove(compiler->narrow, SCMP_ARCH_NATIVE);
+        compiler->narrow = lib.seccomp_init(SCMP_ACT_ALLOW);
+        r = !compiler->narrow ? -ENOMEM
+                              : lib.seccomp_attr_set(compiler->narrow, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
+        if (r >= 0 && (r = lib.seccomp_arch_add(compiler->narrow, narrow_architecture())) >= 0)
+            r = lib.seccomp_arch_remove(compiler->narrow, SCMP_ARCH_NATIVE);
     }
     if (r >= 0)
-        r = seccomp_rule_add(compiler->narrow, compiler->refusal, seccomp_syscall_resolve_name(name), 0);
+        r = lib.seccomp_rule_add(compiler->narrow, compiler->refusal, lib.seccomp_syscall_resolve_name(name), 0);
     return r < 0 ? error_errno(error, r, "cannot add a 32-bit rule for %s", name) : 0;
 }
 
@@ -172,14 +183,14 @@ static int add_guard(Compiler *compiler, char *const *words, Error *error) {
     struct scmp_arg_cmp conditions[6];
     unsigned count = 0;
 
-    int number = words ? seccomp_syscall_resolve_name(words[0]) : __NR_SCMP_ERROR;
+    int number = words ? lib.seccomp_syscall_resolve_name(words[0]) : __NR_SCMP_ERROR;
     if (number == __NR_SCMP_ERROR)
         return error_set(error, ERROR_FAILED, "When= needs a known system call");
     STRV_FOREACH (word, words + 1)
         if (count == ELEMENTSOF(conditions) || parse_condition(*word, &conditions[count++]) < 0)
             return error_set(error, ERROR_FAILED, "bad condition \"%.100s\"", *word);
 
-    int r = seccomp_rule_add_array(compiler->guard, compiler->refusal, number, count, conditions);
+    int r = lib.seccomp_rule_add_array(compiler->guard, compiler->refusal, number, count, conditions);
     return r < 0 ? error_errno(error, r, "cannot add a rule for %s", words[0]) : 0;
 }
 
@@ -201,11 +212,12 @@ static int guard_families(Compiler *compiler) {
     int r = 0;
 
     for (size_t i = 0; i < ELEMENTSOF(calls) && r >= 0; i++) {
-        r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1, SCMP_A0(SCMP_CMP_GT, highest));
+        r = lib.seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1,
+                                 SCMP_A0(SCMP_CMP_GT, highest));
         for (unsigned family = 0; family <= highest && r >= 0; family++)
             if (!(compiler->families >> family & 1))
-                r = seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1,
-                                     SCMP_A0(SCMP_CMP_EQ, family));
+                r = lib.seccomp_rule_add(compiler->guard, SCMP_ACT_ERRNO(EAFNOSUPPORT), calls[i], 1,
+                                         SCMP_A0(SCMP_CMP_EQ, family));
     }
     return r;
 }
@@ -266,7 +278,7 @@ static int export_program(scmp_filter_ctx context, Draft *draft, Field field) {
     if (fd < 0)
         return -errno;
 
-    int r = seccomp_export_bpf(context, fd);
+    int r = lib.seccomp_export_bpf(context, fd);
     if (r >= 0)
         r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_read_all(fd, &program, PROGRAM_SIZE_MAX);
     if (r >= 0)
@@ -276,12 +288,16 @@ static int export_program(scmp_filter_ctx context, Draft *draft, Field field) {
 
 int filter_compile(const char *policy, char *const *calls, char *const *extra_families, Draft *draft, Field field,
                    Error *error) {
+    int r = lib_load(error);
+    if (r < 0)
+        return r;
+
     AUTO(compiler_done)
     Compiler compiler = {context_new(SCMP_ACT_ERRNO(ENOSYS)), context_new(SCMP_ACT_ALLOW), .calls = calls};
     if (!compiler.allowlist || !compiler.guard)
         return error_set(error, ERROR_FAILED, "libseccomp cannot make a filter");
 
-    int r = add_families(&compiler, extra_families, error);
+    r = add_families(&compiler, extra_families, error);
     if (r >= 0)
         r = conf_parse("seccomp policy", policy, strlen(policy), on_line, &compiler, error);
     STRV_FOREACH (call, calls)

@@ -1,10 +1,14 @@
-/* Rules as people write them. Apart from rule.c, so that the gate does not load libidn2. */
+/* Rules as people write them. */
 
 #include <idn2.h>
 #include <stdio.h>
 
+#include "base/library.h"
 #include "base/text.h"
 #include "policy/url-rule.h"
+
+#define FUNCTIONS(X) X(idn2_lookup_u8) X(idn2_strerror)
+LIBRARY(idn2, "libidn2.so.0", FUNCTIONS)
 
 static bool is_ascii(const char *text) {
     for (; *text; text++)
@@ -17,10 +21,13 @@ int host_to_ascii(const char *host, char **ret, Error *error) {
     if (is_ascii(host))
         return (*ret = strdup(host)) ? 0 : error_oom(error);
 
-    int r = idn2_lookup_u8((const uint8_t *) host, (uint8_t **) ret, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL);
+    int r = idn2_load(error);
+    if (r < 0)
+        return r;
+    r = idn2.idn2_lookup_u8((const uint8_t *) host, (uint8_t **) ret, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL);
     if (r != IDN2_OK)
         return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.200s\" is not a valid international name: %s", host,
-                         idn2_strerror(r));
+                         idn2.idn2_strerror(r));
     return 0;
 }
 

@@ -4,12 +4,15 @@
 #include <libcryptsetup.h>
 #include <libdevmapper.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/fd.h"
+#include "base/library.h"
+#include "unit/layout.h"
 #include "unit/mapping.h"
 
 /* Two AES-256 keys, as XTS needs. */
@@ -19,8 +22,17 @@
 #define LUKS_METADATA_SIZE (16 * KIB)
 #define LUKS_KEYSLOTS_SIZE (MIB - 2 * LUKS_METADATA_SIZE)
 
+/* The last is of libdevmapper, which libcryptsetup brings along. */
+#define FUNCTIONS(X) \
+    X(crypt_activate_by_passphrase) \
+    X(crypt_format) X(crypt_free) X(crypt_init) X(crypt_keyfile_device_read) X(crypt_keyslot_add_by_volume_key) \
+        X(crypt_load) X(crypt_safe_free) X(crypt_set_log_callback) X(crypt_set_metadata_size) \
+            X(dm_udev_set_sync_support)
+LIBRARY(lib, "libcryptsetup.so.12", FUNCTIONS)
+
 /* A conversation with libcryptsetup about one device. */
 typedef struct Cipher {
+    bool began;
     struct crypt_device *device;
     char *key; /* locked in memory, and wiped when it is freed */
     size_t key_size;
@@ -28,9 +40,11 @@ typedef struct Cipher {
 } Cipher;
 
 static void cipher_done(Cipher *cipher) {
-    crypt_safe_free(cipher->key);
-    crypt_free(cipher->device);
-    crypt_set_log_callback(NULL, NULL, NULL);
+    if (!cipher->began)
+        return;
+    lib.crypt_safe_free(cipher->key);
+    lib.crypt_free(cipher->device);
+    lib.crypt_set_log_callback(NULL, NULL, NULL);
 }
 
 static void remember_first_complaint(int level, const char *message, void *userdata) {
@@ -53,20 +67,21 @@ static int bypass_udev(Error *error) {
     if (mount("tmpfs", "/dev/mapper", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=700") < 0 ||
         mknod("/dev/mapper/control", S_IFCHR | 0600, control.st_rdev) < 0)
         return error_errno(error, errno, "cannot cover /dev/mapper");
-    dm_udev_set_sync_support(0);
+    lib.dm_udev_set_sync_support(0);
     done = true;
     return 0;
 }
 
 static int cipher_begin(Cipher *cipher, const Device *below, const char *key_file, Error *error) {
-    int r = bypass_udev(error);
+    int r = lib_load(error) ?: bypass_udev(error);
     if (r < 0)
         return r;
 
-    crypt_set_log_callback(NULL, remember_first_complaint, &cipher->complaint);
-    r = crypt_init(&cipher->device, below->path);
-    if (r >= 0 && key_file)
-        r = crypt_keyfile_device_read(cipher->device, key_file, &cipher->key, &cipher->key_size, 0, 0, 0);
+    cipher->began = true;
+    lib.crypt_set_log_callback(NULL, remember_first_complaint, &cipher->complaint);
+    r = lib.crypt_init(&cipher->device, below->path);
+    if (r >= 0)
+        r = lib.crypt_keyfile_device_read(cipher->device, key_file, &cipher->key, &cipher->key_size, 0, 0, 0);
     return r < 0 ? error_errno(error, r, "cannot set up dm-crypt%s", cipher->complaint.message) : 0;
 }
 
@@ -89,25 +104,25 @@ static int hold(const char *name, Device *ret, Error *error) {
     return 0;
 }
 
+/* What libcryptsetup would ask of the kernel for a plain mapping. Loading that library takes longer than all the rest.
+ */
 int cipher_open_throwaway(const Device *below, const char *name, Device *ret, Error *error) {
-    struct crypt_params_plain parameters = {.sector_size = CIPHER_SECTOR_SIZE};
-    AUTO(cipher_done) Cipher cipher = {0};
+    char table[MAPPING_PARAMETERS_MAX] = "aes-xts-plain64 ", *end = table + strlen(table);
+    uint8_t key[KEY_SIZE];
+    uint64_t size;
 
-    int r = cipher_begin(&cipher, below, NULL, error);
-    if (r < 0)
-        return r;
-    cipher.key = crypt_safe_alloc(KEY_SIZE);
-    if (!cipher.key)
-        return error_oom(error);
+    if (ioctl(below->fd, BLKGETSIZE64, &size) < 0 || getrandom(key, sizeof(key), 0) != sizeof(key))
+        return error_errno(error, errno, "cannot set up dm-crypt");
+    for (size_t i = 0; i < 2 * sizeof(key); i++)
+        *end++ = "0123456789abcdef"[key[i / 2] >> (i % 2 * 4) & 15];
+    snprintf(end, (size_t) (table + sizeof(table) - end), " 0 %u:%u 0 1 sector_size:%d", major(below->number),
+             minor(below->number), CIPHER_SECTOR_SIZE);
 
-    r = getrandom(cipher.key, KEY_SIZE, 0) == KEY_SIZE ? 0 : -EIO;
-    if (r >= 0)
-        r = crypt_format(cipher.device, CRYPT_PLAIN, "aes", "xts-plain64", NULL, NULL, KEY_SIZE, &parameters);
-    if (r >= 0)
-        r = crypt_activate_by_volume_key(cipher.device, name, cipher.key, KEY_SIZE, CRYPT_ACTIVATE_PRIVATE);
-    if (r < 0)
-        return error_errno(error, r, "cannot set up dm-crypt%s", cipher.complaint.message);
-    return hold(name, ret, error);
+    int r = mapping_create(name, name_format("CRYPT-PLAIN-%s", name).text, "crypt", size, table);
+    explicit_bzero(key, sizeof(key));
+    explicit_bzero(table, sizeof(table));
+    return r < 0 ? error_errno(error, r, "cannot set up dm-crypt with aes-xts-plain64 at /dev/mapper/control")
+                 : hold(name, ret, error);
 }
 
 int cipher_format_luks(const Device *below, const char *key_file, Error *error) {
@@ -119,9 +134,10 @@ int cipher_format_luks(const Device *below, const char *key_file, Error *error) 
     int r = cipher_begin(&cipher, below, key_file, error);
     if (r < 0)
         return r;
-    if ((r = crypt_set_metadata_size(cipher.device, LUKS_METADATA_SIZE, LUKS_KEYSLOTS_SIZE)) < 0 ||
-        (r = crypt_format(cipher.device, CRYPT_LUKS2, "aes", "xts-plain64", NULL, NULL, KEY_SIZE, &parameters)) < 0 ||
-        (r = crypt_keyslot_add_by_volume_key(cipher.device, 0, NULL, 0, cipher.key, cipher.key_size)) < 0)
+    if ((r = lib.crypt_set_metadata_size(cipher.device, LUKS_METADATA_SIZE, LUKS_KEYSLOTS_SIZE)) < 0 ||
+        (r = lib.crypt_format(cipher.device, CRYPT_LUKS2, "aes", "xts-plain64", NULL, NULL, KEY_SIZE, &parameters)) <
+            0 ||
+        (r = lib.crypt_keyslot_add_by_volume_key(cipher.device, 0, NULL, 0, cipher.key, cipher.key_size)) < 0)
         return error_errno(error, r, "cannot write a LUKS2 header%s", cipher.complaint.message);
     return 0;
 }
@@ -134,10 +150,10 @@ int cipher_open_luks(const Device *below, const char *name, const char *key_file
     int r = cipher_begin(&cipher, below, key_file, error);
     if (r < 0)
         return r;
-    r = crypt_load(cipher.device, CRYPT_LUKS2, NULL);
+    r = lib.crypt_load(cipher.device, CRYPT_LUKS2, NULL);
     if (r < 0)
         return error_set(error, ERROR_FAILED, "it has no valid LUKS2 header%s", cipher.complaint.message);
-    r = crypt_activate_by_passphrase(cipher.device, name, CRYPT_ANY_SLOT, cipher.key, cipher.key_size, flags);
+    r = lib.crypt_activate_by_passphrase(cipher.device, name, CRYPT_ANY_SLOT, cipher.key, cipher.key_size, flags);
     if (r == -EPERM)
         return error_set(error, ERROR_FAILED, "its key does not open it");
     if (r < 0)

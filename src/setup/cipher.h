@@ -1,6 +1,7 @@
 #pragma once
 
-/* dm-crypt mappings, made without udev and marked for deferred removal. They need a private mount namespace. */
+/* dm-crypt mappings, made without udev and marked for deferred removal. Those of LUKS need a private mount namespace.
+ */
 
 #include "setup/loop.h"
 

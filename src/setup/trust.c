@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/library.h"
 #include "policy/grant.h"
 #include "setup/mounts.h"
 #include "setup/root.h"
@@ -18,6 +19,12 @@
 #define LAYER "trust"
 #define GIT_HELPER "/etc/cordon/git-credential"
 #define BUNDLE_SIZE_MAX (16 * MIB)
+
+#define FUNCTIONS(X) \
+    X(BIO_free) \
+    X(BIO_new_mem_buf) \
+    X(CRYPTO_free) X(PEM_read_bio) X(PEM_read_bio_X509) X(SHA1) X(X509_free) X(X509_subject_name_hash)
+LIBRARY(crypto, LIBCRYPTO_SONAME, FUNCTIONS)
 
 static int put(const char *path, mode_t mode, const Buffer *contents, Error *error) {
     int r = contents->failed ? -ENOMEM : file_make_parents(AT_FDCWD, path, 0755);
@@ -45,8 +52,8 @@ static void build_keystore(const Buffer *bundle, Buffer *keystore) {
     unsigned count = 0;
     long size;
 
-    BIO *input = BIO_new_mem_buf(buffer_data(bundle), (int) bundle->size);
-    while (input && PEM_read_bio(input, &kind, &headers, &der, &size) == 1) {
+    BIO *input = crypto.BIO_new_mem_buf(buffer_data(bundle), (int) bundle->size);
+    while (input && crypto.PEM_read_bio(input, &kind, &headers, &der, &size) == 1) {
         if (streq(kind, PEM_STRING_X509)) {
             Name alias = name_format("certificate%u", ++count);
 
@@ -56,11 +63,11 @@ static void build_keystore(const Buffer *bundle, Buffer *keystore) {
             append_counted(&entries, 2, "X.509", strlen("X.509"));
             append_counted(&entries, 4, der, (size_t) size);
         }
-        OPENSSL_free(kind);
-        OPENSSL_free(headers);
-        OPENSSL_free(der);
+        crypto.CRYPTO_free(kind, NULL, 0);
+        crypto.CRYPTO_free(headers, NULL, 0);
+        crypto.CRYPTO_free(der, NULL, 0);
     }
-    BIO_free(input);
+    crypto.BIO_free(input);
 
     append_number(keystore, UINT64_C(0xfeedfeed00000002), 8);
     append_number(keystore, count, 4);
@@ -70,22 +77,22 @@ static void build_keystore(const Buffer *bundle, Buffer *keystore) {
     buffer_append_string(&digested, "Mighty Aphrodite");
     buffer_append(&digested, buffer_data(keystore), keystore->size);
     keystore->failed |= count == 0 || entries.failed || digested.failed ||
-                        !SHA1((const unsigned char *) buffer_data(&digested), digested.size, digest);
+                        !crypto.SHA1((const unsigned char *) buffer_data(&digested), digested.size, digest);
     buffer_append(keystore, digest, sizeof(digest));
 }
 
 /* The name under which OpenSSL looks for it in a directory. */
 static int put_hashed(const char *directory, const Buffer *authority, Error *error) {
-    BIO *input = BIO_new_mem_buf(buffer_data(authority), (int) authority->size);
-    X509 *certificate = input ? PEM_read_bio_X509(input, NULL, NULL, NULL) : NULL;
+    BIO *input = crypto.BIO_new_mem_buf(buffer_data(authority), (int) authority->size);
+    X509 *certificate = input ? crypto.PEM_read_bio_X509(input, NULL, NULL, NULL) : NULL;
 
-    BIO_free(input);
+    crypto.BIO_free(input);
     if (!certificate)
         return error_set(error, ERROR_FAILED, "the gate gave no valid CA certificate");
 
-    unsigned long hash = X509_subject_name_hash(certificate);
+    unsigned long hash = crypto.X509_subject_name_hash(certificate);
     unsigned number = 0;
-    X509_free(certificate);
+    crypto.X509_free(certificate);
     while (access(name_format(CERTS "/%08lx.%u", hash, number).text, F_OK) == 0)
         number++;
     return put(name_format("%s/%08lx.%u", directory, hash, number).text, 0644, authority, error);
@@ -169,7 +176,7 @@ static int install_git_helper(const Grants *grants, Error *error) {
 int trust_install(const Message *spec, const char *certificate, Error *error) {
     AUTO(grants_done) Grants grants = {0};
 
-    int r = install_authority(spec, certificate, error);
+    int r = crypto_load(error) ?: install_authority(spec, certificate, error);
     if (r >= 0)
         r = grants_from_message(spec, &grants, error);
     return r >= 0 && grants.count > 0 ? install_git_helper(&grants, error) : r;

@@ -12,8 +12,10 @@
 #include "unit/layout.h"
 
 #define LIST_SIZE (512 * KIB)
+#define SECTOR_SIZE 512
 
-static int control(unsigned long command, const char *name, uint32_t flags, struct dm_ioctl *request, size_t size) {
+/* Leaves what follows the header as it is. */
+static void prepare(struct dm_ioctl *request, size_t size, const char *name, uint32_t flags) {
     *request = (struct dm_ioctl){
         .version = {DM_VERSION_MAJOR},
         .data_size = (uint32_t) size,
@@ -21,9 +23,41 @@ static int control(unsigned long command, const char *name, uint32_t flags, stru
         .flags = flags,
     };
     snprintf(request->name, sizeof(request->name), "%s", name);
+}
 
+static int submit(unsigned long command, struct dm_ioctl *request) {
     AUTO_CLOSE int fd = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
+
     return fd < 0 || ioctl(fd, command, request) < 0 ? -errno : 0;
+}
+
+static int control(unsigned long command, const char *name, uint32_t flags, struct dm_ioctl *request, size_t size) {
+    prepare(request, size, name, flags);
+    return submit(command, request);
+}
+
+int mapping_create(const char *name, const char *uuid, const char *type, uint64_t size, const char *parameters) {
+    struct {
+        struct dm_ioctl head;
+        struct dm_target_spec target;
+        char parameters[MAPPING_PARAMETERS_MAX];
+    } request = {.target.length = size / SECTOR_SIZE};
+
+    prepare(&request.head, sizeof(request.head), name, 0);
+    snprintf(request.head.uuid, sizeof(request.head.uuid), "%s", uuid);
+    int r = submit(DM_DEV_CREATE, &request.head);
+    if (r < 0)
+        return r;
+
+    /* With this flag, the kernel wipes its copy of the request. */
+    prepare(&request.head, sizeof(request), name, DM_SECURE_DATA_FLAG);
+    request.head.target_count = 1;
+    snprintf(request.target.target_type, sizeof(request.target.target_type), "%s", type);
+    memcpy(request.parameters, parameters, strnlen(parameters, sizeof(request.parameters) - 1));
+    r = submit(DM_TABLE_LOAD, &request.head);
+    explicit_bzero(&request, sizeof(request));
+    /* Without DM_SUSPEND_FLAG, this makes the table live. */
+    return r < 0 ? r : control(DM_DEV_SUSPEND, name, DM_SECURE_DATA_FLAG, &request.head, sizeof(request.head));
 }
 
 int mapping_device(const char *name, dev_t *ret) {

@@ -11,7 +11,7 @@ unit_tests = {
     'egress': [policy_dep],
     'ctl': [ctl_dep],
     'fd': [base_dep],
-    'filter': [policy_dep],
+    'filter': [policy_dep, dependency('libseccomp')],
     'grant': [policy_dep],
     'image': [policy_dep, tree_dep],
     'inspector': [inspect_dep],
