@@ -50,6 +50,25 @@ void authority_forget(Peer *peer) {
     reception_wake();
 }
 
+/* Each cordonctl is a new connection, and polkit takes longer than a command does. So a yes to ROLE_RUN also holds for
+ * connections that polkit could not tell from the one that got it, and ends at the same time. */
+static void share_standing(const Peer *peer) {
+    Tenant *tenant = peer->tenant;
+
+    free(tenant->runner);
+    tenant->runner = peer->subject && (peer->standing.roles & ROLE_RUN) ? strdup(peer->subject) : NULL;
+    tenant->runner_time = peer->standing.time;
+}
+
+static bool borrow_standing(Peer *peer) {
+    const Tenant *tenant = peer->tenant;
+
+    if (!peer->subject || !tenant->runner || !streq(tenant->runner, peer->subject) || !is_recent(tenant->runner_time))
+        return false;
+    peer->standing = (Standing){ROLE_RUN, ROLE_RUN, tenant->runner_time};
+    return true;
+}
+
 /* For all who wait behind it too, or each would wait as long again. */
 static void fail(Peer *peer, const Error *error) {
     Peer *other;
@@ -58,6 +77,7 @@ static void fail(Peer *peer, const Error *error) {
         if (other == peer || (other->tenant == peer->tenant && !peer->gone && !TAILQ_EMPTY(&other->calls) &&
                               !is_recent(other->standing.time)))
             other->standing = (Standing){0, ROLE_ANY, now_usec(CLOCK_MONOTONIC), *error};
+    share_standing(peer);
     authority_forget(peer);
     reception_wake();
 }
@@ -71,6 +91,7 @@ static void conclude(Check *check) {
 
     check->standing.time = now_usec(CLOCK_MONOTONIC);
     check->peer->standing = check->standing;
+    share_standing(check->peer);
     authority_forget(check->peer);
 }
 
@@ -160,6 +181,8 @@ bool authority_knows(Peer *peer, Role roles) {
     if (peer->standing.time > 0 && !(peer->standing.roles & ROLE_RUN))
         roles = ROLE_ANY;
     if (recent && (peer->standing.asked & roles) == roles)
+        return true;
+    if (roles == ROLE_RUN && borrow_standing(peer))
         return true;
 
     if (!peer->tenant->check && reception.checks < CHECKS_MAX && begin(peer, roles, &error) < 0)

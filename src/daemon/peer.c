@@ -7,6 +7,7 @@
 #include "base/strv.h"
 #include "daemon/authority.h"
 #include "daemon/reception.h"
+#include "daemon/subject.h"
 
 Peer *peer_find(const char *name) {
     Peer *peer;
@@ -21,13 +22,13 @@ Peer *peer_of(sd_bus_message *call) {
     return peer_find(sd_bus_message_get_sender(call));
 }
 
-/* The bus has the UID from the kernel, as it was when the socket was connected. It fails for one that has left. */
-static int on_uid(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
+/* The bus has these from the kernel, as they were when the socket was connected. It fails for one that has left. */
+static int on_credentials(sd_bus_message *reply, void *userdata, sd_bus_error *unused) {
     Peer *peer = userdata;
-    uint32_t uid;
+    uid_t uid;
 
     peer->query = sd_bus_slot_unref(peer->query);
-    if (!sd_bus_message_is_method_error(reply, NULL) && sd_bus_message_read(reply, "u", &uid) > 0)
+    if (!sd_bus_message_is_method_error(reply, NULL) && subject_read(reply, &uid, &peer->pid, &peer->subject) >= 0)
         peer->tenant = tenant_get(uid);
     if (peer->tenant)
         peer->tenant->peers++;
@@ -50,10 +51,10 @@ Peer *peer_get(const char *name) {
     TAILQ_INIT(&peer->outbox.letters);
     TAILQ_INIT(&peer->departures);
     /* No time limit: a slow bus must not be taken for a caller who has left, whose tasks would be stopped. */
-    if (sd_bus_message_new_method_call(bus, &query, BUS_DRIVER, BUS_DRIVER_PATH, BUS_DRIVER, "GetConnectionUnixUser") <
-            0 ||
+    if (sd_bus_message_new_method_call(bus, &query, BUS_DRIVER, BUS_DRIVER_PATH, BUS_DRIVER,
+                                       "GetConnectionCredentials") < 0 ||
         sd_bus_message_append(query, "s", name) < 0 ||
-        sd_bus_call_async(bus, &peer->query, query, on_uid, peer, UINT64_MAX) < 0) {
+        sd_bus_call_async(bus, &peer->query, query, on_credentials, peer, UINT64_MAX) < 0) {
         free(peer);
         return NULL;
     }
@@ -93,6 +94,7 @@ void peer_free(Peer *peer) {
     TAILQ_REMOVE(&reception.peers, peer, link);
     sd_bus_slot_unref(peer->query);
     strv_free(peer->hears);
+    free(peer->subject);
     free(peer);
 }
 

@@ -30,6 +30,8 @@ typedef struct Standing {
 struct Peer {
     char name[256];
     Tenant *tenant; /* NULL until the bus has said whose it is */
+    pid_t pid;      /* that connected, or 0 */
+    char *subject;  /* see subject.h */
     sd_bus_slot *query;
     bool gone;
 

@@ -19,6 +19,7 @@
 void tenant_free(Tenant *tenant) {
     TAILQ_REMOVE(&reception.tenants, tenant, link);
     user_done(&tenant->user);
+    free(tenant->runner);
     free(tenant);
 }
 

@@ -13,6 +13,9 @@ typedef struct Tenant {
     User user;
     uint64_t looked_up; /* when, or 0 */
     Check *check;       /* the one that is under way */
+    /* The subject that polkit last allowed to run tasks, and when. */
+    char *runner;
+    uint64_t runner_time;
 
     uint64_t rate_max, calls_max, bytes_max;
     Allowance rate;
