@@ -354,6 +354,11 @@ limit; 126 if the program is not executable; 127 if it is not found.
 *Lossless*
 	See *Spawn*.
 
+*Last*
+	For *Spawn*, in a task with *BindToCaller*. Once this command has ended, the
+	creator need not call *Stop* and wait: when it leaves the bus, the task's result
+	is "finished" and not "abandoned".
+
 *Terminal*, *Rows*, *Columns*
 	Run on a pseudo-terminal of the task's own, by default 24 by 80. All output is
 	then stdout.

@@ -12,6 +12,8 @@
 #include "ctl/terminal.h"
 
 #define FOREGROUND_POLL (200 * USEC_PER_MSEC)
+/* A short command is over before it would be worth listening for a hold. */
+#define LISTEN_DELAY (200 * USEC_PER_MSEC)
 #define STALL_PATIENCE (2 * USEC_PER_SEC)
 
 typedef struct Command {
@@ -20,7 +22,7 @@ typedef struct Command {
     sd_event *event;
     Retry retry;
     bool interrupted; /* the caller sent a signal that asks for an end */
-    bool ended, drained;
+    bool ended, drained, held;
     uint64_t progress;
     int result; /* the status, or a negative errno */
     sd_bus_slot *changes;
@@ -80,6 +82,39 @@ static int command_end(Command *command, int result) {
     return command_settle(command);
 }
 
+/* The command would otherwise just seem to hang. */
+static int on_properties(sd_bus_message *message, void *userdata, sd_bus_error *unused) {
+    json_auto_t *values = NULL;
+    Command *command = userdata;
+
+    if (client_read_reply(message, &values, &(Error){0}) < 0)
+        return 0;
+
+    bool held =
+        json_is_true(sd_bus_message_is_signal(message, NULL, NULL) ? json_object_get(json_array_get(values, 1), "Held")
+                                                                   : json_array_get(values, 0));
+    if (held && !command->held)
+        say("task %s is frozen and held because of a blocked connection; see \"cordonctl audit --denied %s\"",
+            command->task->id, command->task->id);
+    command->held = held;
+    return 0;
+}
+
+static int on_listen_due(sd_event_source *source, uint64_t now, void *userdata) {
+    const Call get = {"org.freedesktop.DBus.Properties", "Get", .text = TASK_INTERFACE, .second_text = "Held"};
+    Command *command = userdata;
+    Error error;
+
+    if (!command->changes)
+        (void) sd_bus_match_signal_async(command->task->bus, &command->changes, client_signal_sender(),
+                                         command->task->path, get.interface, "PropertiesChanged", on_properties, NULL,
+                                         command);
+    if (geteuid() != 0)
+        (void) task_call_async(command->task, &(Call){.member = "Subscribe"}, NULL, NULL, &error);
+    (void) task_call_async(command->task, &get, on_properties, command, &error);
+    return 0;
+}
+
 static int on_wait_due(sd_event_source *source, uint64_t now, void *userdata);
 
 static int on_waited(sd_bus_message *message, void *userdata, sd_bus_error *unused) {
@@ -107,8 +142,7 @@ static int on_wait_due(sd_event_source *source, uint64_t now, void *userdata) {
     json_auto_t *options = json_object();
     Command *command = userdata;
 
-    if (geteuid() != 0)
-        (void) task_call_async(command->task, &(Call){.member = "Subscribe"}, NULL, NULL, command->error);
+    command_later(command, LISTEN_DELAY, on_listen_due);
     int r =
         task_call_async(command->task, &(Call){.member = "Wait", .handle = &command->job.handle, .options = options},
                         on_waited, command, command->error);
@@ -187,18 +221,6 @@ static int command_watch_signals(Command *command, bool terminal) {
     return 0;
 }
 
-/* The command would otherwise just seem to hang. */
-static int on_task_changed(sd_bus_message *signal, void *userdata, sd_bus_error *unused) {
-    json_auto_t *change = NULL;
-    const Command *command = userdata;
-
-    if (client_read_reply(signal, &change, &(Error){0}) >= 0 &&
-        json_is_true(json_object_get(json_array_get(change, 1), "Held")))
-        say("task %s is frozen and held because of a blocked connection; see \"cordonctl audit --denied %s\"",
-            command->task->id, command->task->id);
-    return 0;
-}
-
 static bool sets_term(const json_t *options) {
     const json_t *variables = json_object_get(options, "Environment");
 
@@ -224,8 +246,26 @@ static int describe_terminal(json_t *options, const json_t *task_options) {
     return json_object_set_new(options, "Terminal", json_true());
 }
 
-static int command_drive(Command *command, char *const *argv, const Arguments *arguments) {
+static int command_spawn(Command *command, char *const *argv, const Arguments *arguments, bool *is_last) {
     json_auto_t *options = json_deep_copy(arguments->command_options);
+    const Call call = {
+        .member = "Spawn", .argv = argv, .options = options, .identified = true, .timeout = JOB_START_TIMEOUT};
+
+    if (json_object_set_new(options, "Lossless", json_true()) < 0 ||
+        (*is_last && json_object_set_new(options, "Last", json_true()) < 0) ||
+        (arguments->terminal && describe_terminal(options, arguments->task_options) < 0))
+        return error_oom(command->error);
+
+    int r = job_start(command->task, &call, &command->job, command->error);
+    /* The cordond that runs may still be the one from before an upgrade. */
+    if (r < 0 && *is_last && startswith(command->error->message, "option Last: unknown option")) {
+        *is_last = false;
+        return command_spawn(command, argv, arguments, is_last);
+    }
+    return r;
+}
+
+static int command_drive(Command *command, char *const *argv, const Arguments *arguments, bool *is_last) {
     Error *error = command->error;
 
     int r = sd_event_new(&command->event);
@@ -233,20 +273,10 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
         r = sd_bus_attach_event(command->task->bus, command->event, SD_EVENT_PRIORITY_NORMAL);
     if (r >= 0)
         r = command_watch_signals(command, arguments->terminal);
-    if (r >= 0)
-        r = sd_bus_match_signal_async(command->task->bus, &command->changes, client_signal_sender(),
-                                      command->task->path, "org.freedesktop.DBus.Properties", "PropertiesChanged",
-                                      on_task_changed, NULL, command);
     if (r < 0)
         return error_errno(error, r, "cannot set up the event loop");
 
-    if (json_object_set_new(options, "Lossless", json_true()) < 0 ||
-        (arguments->terminal && describe_terminal(options, arguments->task_options) < 0))
-        return error_oom(error);
-    r = job_start(
-        command->task,
-        &(Call){.member = "Spawn", .argv = argv, .options = options, .identified = true, .timeout = JOB_START_TIMEOUT},
-        &command->job, error);
+    r = command_spawn(command, argv, arguments, is_last);
     if (r < 0)
         return r;
 
@@ -270,12 +300,13 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
     return r < 0 ? r : command->result;
 }
 
-int command_run(const Task *task, char *const *argv, const Arguments *arguments, json_t *details, Error *error) {
+int command_run(const Task *task, char *const *argv, const Arguments *arguments, bool *is_last, json_t *details,
+                Error *error) {
     Command command = {.task = task, .job = JOB_NONE, .details = details, .error = error};
     sigset_t before;
 
     sigprocmask(SIG_SETMASK, NULL, &before);
-    int r = command_drive(&command, argv, arguments);
+    int r = command_drive(&command, argv, arguments, is_last);
     command_done(&command);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return r;

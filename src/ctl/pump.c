@@ -5,11 +5,15 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/relay.h"
 
 #define BACKGROUND_POLL_MSEC 200
+/* After this much output, more is likely. */
+#define BULK_SIZE (256 * KIB)
 
 typedef struct Pump {
     int from, to;
@@ -24,13 +28,14 @@ static struct {
     atomic_uint_fast64_t progress;
 } pumps;
 
-/* The caller may have made a descriptor non-blocking itself. */
-static int deliver(Pump *pump, size_t size) {
+/* From the Relay, or without one from the chunk. The caller may have made a descriptor non-blocking itself. */
+static int deliver(Pump *pump, Relay *relay, size_t size) {
     for (size_t done = 0; done < size;) {
-        ssize_t n = write(pump->to, pump->chunk + done, size - done);
-        if (n >= 0)
+        ssize_t n = relay ? relay_drain(relay, pump->to) : write(pump->to, pump->chunk + done, size - done);
+        if (n >= 0) {
             done += (size_t) n;
-        else if (errno == EAGAIN)
+            pumps.progress += pump != &pumps.of[STDIN_FILENO];
+        } else if (errno == EAGAIN)
             (void) poll(&(struct pollfd){pump->to, POLLOUT}, 1, -1);
         else if (errno != EINTR) {
             pump->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
@@ -68,20 +73,33 @@ static void *pump_input(void *userdata) {
         /* nohup leaves a stdin that cannot be read, and a terminal that hung up has simply ended. */
         if (n < 0 && errno != EBADF && !(errno == EIO && lseek(pump->from, 0, SEEK_CUR) < 0))
             pump->failure = errno;
-        if (n <= 0 || deliver(pump, (size_t) n) < 0)
+        if (n <= 0 || deliver(pump, NULL, (size_t) n) < 0)
             break;
     }
     close(pump->to);
     return NULL;
 }
 
-static void *pump_output(void *userdata) {
-    Pump *pump = userdata;
-    ssize_t n;
+static bool is_pipe(int fd) {
+    struct stat status;
 
-    while ((n = TEMP_FAILURE_RETRY(read(pump->from, pump->chunk, sizeof(pump->chunk)))) > 0 &&
-           deliver(pump, (size_t) n) >= 0)
-        pumps.progress++;
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+static void *pump_output(void *userdata) {
+    AUTO(relay_done) Relay storage = RELAY_NONE;
+    Pump *pump = userdata;
+    Relay *relay = NULL;
+
+    for (uint64_t total = 0;;) {
+        ssize_t n = relay ? relay_fill(relay, pump->from)
+                          : TEMP_FAILURE_RETRY(read(pump->from, pump->chunk, sizeof(pump->chunk)));
+        if (n <= 0 || deliver(pump, relay, (size_t) n) < 0)
+            break;
+        if (total < BULK_SIZE && (total += (uint64_t) n) >= BULK_SIZE && is_pipe(pump->from) && is_pipe(pump->to) &&
+            relay_open(&storage, pump->from) >= 0)
+            relay = &storage;
+    }
 
     /* If our reader has left, this is how the command gets its SIGPIPE. */
     close(pump->from);

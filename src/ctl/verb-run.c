@@ -135,14 +135,19 @@ static void explain_end(const json_t *details) {
 
 /* Everything from the command on. `prepared` is the result of what came before, and `error` its cause. */
 static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
-    int status = prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, run->details, error);
+    /* Whoever wants more of the task than its output may go on to read its trail, which must be whole by then. */
+    bool may_leave = run->owns_task && run->copy_count == 0 && !run->diff_file.path && !run->result_file.path;
+    int status =
+        prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, &may_leave, run->details, error);
 
     explain_end(run->details);
     if (status < 0)
         run_fail(run, error);
     if (json_object_size(run->details) > 0)
         run_collect(run);
-    run_stop_task(run);
+    /* The task is bound to us, and is torn down after we have gone. But one that was blocked may be held. */
+    if (!may_leave || status < 0 || json_object_get(run->details, "blocked"))
+        run_stop_task(run);
 
     /* A command that failed is the likelier cause of a file that could not be copied, so its status stands. */
     if (status < 0 || (status == 0 && run->failed))

@@ -28,6 +28,7 @@ struct Job {
     sd_event_source *timer;
     uint64_t timeout, started, exited_at;
 
+    bool is_last; /* once it is done, the task's creator may simply leave */
     bool killed;  /* by us */
     bool exited;  /* says init */
     bool syncing; /* the gate may still have refusals for it */

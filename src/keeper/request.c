@@ -34,12 +34,21 @@ static int handle_claim(const Request *request, Error *error) {
     return r < 0 ? r : reply(request);
 }
 
+static bool has_done_last_job(const Keeper *keeper) {
+    const Job *job;
+
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        if (job->is_last && job->done)
+            return true;
+    return false;
+}
+
 static int handle_stop(const Request *request, Error *error) {
     TaskResult result = message_flag(request->message, FIELD_CLOSE) ? RESULT_ABANDONED : RESULT_STOPPED;
     const char *creator = message_text(&request->keeper->spec.message, FIELD_BOUND_TO);
     const char *sender = message_text(request->message, FIELD_BOUND_TO);
 
-    if (result == RESULT_STOPPED && creator && sender && streq(creator, sender))
+    if (result == RESULT_STOPPED ? creator && sender && streq(creator, sender) : has_done_last_job(request->keeper))
         result = RESULT_FINISHED;
     keeper_end(request->keeper, result);
     if (request->keeper->ledger.held)
@@ -123,6 +132,7 @@ static int handle_spawn(const Request *request, Error *error) {
     int r = job ? 0 : job_start(request->keeper, request->operation, request->message, &job, error);
     if (r < 0)
         return r;
+    job->is_last = message_flag(request->message, FIELD_ONE_SHOT);
     if (history_follow_import(job, request->message) < 0) {
         job_kill(job, NULL);
         return error_oom(error);
