@@ -17,12 +17,12 @@
 
 #define PROGRAM_SIZE_MAX (32 * KIB)
 
+/* clang-format off */
 #define FUNCTIONS(X) \
-    X(seccomp_arch_add) \
-    X(seccomp_arch_native) \
-    X(seccomp_arch_remove) X(seccomp_attr_set) X(seccomp_export_bpf) X(seccomp_init) X(seccomp_release) \
-        X(seccomp_rule_add) X(seccomp_rule_add_array) X(seccomp_syscall_resolve_name) \
-            X(seccomp_syscall_resolve_num_arch)
+    X(seccomp_arch_add) X(seccomp_arch_native) X(seccomp_arch_remove) X(seccomp_attr_set) X(seccomp_export_bpf) \
+    X(seccomp_init) X(seccomp_release) X(seccomp_rule_add) X(seccomp_rule_add_array) X(seccomp_syscall_resolve_name) \
+    X(seccomp_syscall_resolve_num_arch)
+/* clang-format on */
 LIBRARY(lib, "libseccomp.so.2", FUNCTIONS)
 
 typedef struct Named {

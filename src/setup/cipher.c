@@ -23,11 +23,12 @@
 #define LUKS_KEYSLOTS_SIZE (MIB - 2 * LUKS_METADATA_SIZE)
 
 /* The last is of libdevmapper, which libcryptsetup brings along. */
+/* clang-format off */
 #define FUNCTIONS(X) \
-    X(crypt_activate_by_passphrase) \
-    X(crypt_format) X(crypt_free) X(crypt_init) X(crypt_keyfile_device_read) X(crypt_keyslot_add_by_volume_key) \
-        X(crypt_load) X(crypt_safe_free) X(crypt_set_log_callback) X(crypt_set_metadata_size) \
-            X(dm_udev_set_sync_support)
+    X(crypt_activate_by_passphrase) X(crypt_format) X(crypt_free) X(crypt_init) X(crypt_keyfile_device_read) \
+    X(crypt_keyslot_add_by_volume_key) X(crypt_load) X(crypt_safe_free) X(crypt_set_log_callback) \
+    X(crypt_set_metadata_size) X(dm_udev_set_sync_support)
+/* clang-format on */
 LIBRARY(lib, "libcryptsetup.so.12", FUNCTIONS)
 
 /* A conversation with libcryptsetup about one device. */

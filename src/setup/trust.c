@@ -20,10 +20,11 @@
 #define GIT_HELPER "/etc/cordon/git-credential"
 #define BUNDLE_SIZE_MAX (16 * MIB)
 
+/* clang-format off */
 #define FUNCTIONS(X) \
-    X(BIO_free) \
-    X(BIO_new_mem_buf) \
-    X(CRYPTO_free) X(PEM_read_bio) X(PEM_read_bio_X509) X(SHA1) X(X509_free) X(X509_subject_name_hash)
+    X(BIO_free) X(BIO_new_mem_buf) X(CRYPTO_free) X(PEM_read_bio) X(PEM_read_bio_X509) X(SHA1) X(X509_free) \
+    X(X509_subject_name_hash)
+/* clang-format on */
 LIBRARY(crypto, LIBCRYPTO_SONAME, FUNCTIONS)
 
 static int put(const char *path, mode_t mode, const Buffer *contents, Error *error) {
