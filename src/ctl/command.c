@@ -282,7 +282,7 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
 
     if (arguments->terminal && !terminal_make_raw())
         command_later(command, FOREGROUND_POLL, on_foreground_check);
-    int drained = pumps_start(&command->job, error);
+    int drained = pumps_start(&command->job, command->event, error);
     if (drained < 0)
         return drained;
     r = sd_event_add_io(command->event, NULL, drained, EPOLLIN, on_drained, command);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -28,13 +29,24 @@ static struct {
     atomic_uint_fast64_t progress;
 } pumps;
 
+static bool is_input(const Pump *pump) {
+    return pump == &pumps.of[STDIN_FILENO];
+}
+
+/* If our reader has left, this is how the command gets its SIGPIPE. */
+static void pump_end(Pump *pump) {
+    close(is_input(pump) ? pump->to : pump->from);
+    if (!is_input(pump) && --pumps.outputs == 0)
+        eventfd_write(pumps.drained, 1);
+}
+
 /* From the Relay, or without one from the chunk. The caller may have made a descriptor non-blocking itself. */
 static int deliver(Pump *pump, Relay *relay, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t n = relay ? relay_drain(relay, pump->to) : write(pump->to, pump->chunk + done, size - done);
         if (n >= 0) {
             done += (size_t) n;
-            pumps.progress += pump != &pumps.of[STDIN_FILENO];
+            pumps.progress += !is_input(pump);
         } else if (errno == EAGAIN)
             (void) poll(&(struct pollfd){pump->to, POLLOUT}, 1, -1);
         else if (errno != EINTR) {
@@ -76,7 +88,7 @@ static void *pump_input(void *userdata) {
         if (n <= 0 || deliver(pump, NULL, (size_t) n) < 0)
             break;
     }
-    close(pump->to);
+    pump_end(pump);
     return NULL;
 }
 
@@ -100,38 +112,60 @@ static void *pump_output(void *userdata) {
             relay_open(&storage, pump->from) >= 0)
             relay = &storage;
     }
-
-    /* If our reader has left, this is how the command gets its SIGPIPE. */
-    close(pump->from);
-    if (--pumps.outputs == 0)
-        eventfd_write(pumps.drained, 1);
+    pump_end(pump);
     return NULL;
 }
 
-int pumps_start(Job *job, Error *error) {
+static int start_thread(Pump *pump) {
     sigset_t all, before;
+    pthread_t thread;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int r = pthread_create(&thread, NULL, is_input(pump) ? pump_input : pump_output, pump);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return r == 0 ? pthread_detach(thread) : r;
+}
+
+static int on_first_event(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    Pump *pump = userdata;
     int r = 0;
 
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    if (events == EPOLLHUP || (r = start_thread(pump)) != 0) {
+        pump->failure = r;
+        pump_end(pump);
+    }
+    return 0;
+}
+
+static bool is_null_device(int fd) {
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+}
+
+int pumps_start(Job *job, sd_event *event, Error *error) {
     pumps.outputs = 2;
     pumps.stop = eventfd(0, EFD_CLOEXEC);
     pumps.drained = eventfd(0, EFD_CLOEXEC);
     if (pumps.stop < 0 || pumps.drained < 0)
         return error_errno(error, errno, "cannot make an eventfd");
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (int fd = 0; fd < 3 && r == 0; fd++) {
+    for (int fd = 0; fd < 3; fd++) {
         Pump *pump = &pumps.of[fd];
-        pthread_t thread;
+        int r;
 
         pump->from = fd == STDIN_FILENO ? fd : TAKE_FD(job->fds[fd]);
         pump->to = fd == STDIN_FILENO ? TAKE_FD(job->fds[fd]) : fd;
-        r = pthread_create(&thread, NULL, fd == STDIN_FILENO ? pump_input : pump_output, pump);
-        if (r == 0)
-            pthread_detach(thread);
+        if (is_input(pump) && is_null_device(fd))
+            pump_end(pump);
+        /* A file cannot be waited for. */
+        else if (sd_event_add_io(event, NULL, pump->from, EPOLLIN, on_first_event, pump) < 0 &&
+                 (r = start_thread(pump)) != 0)
+            return error_errno(error, r, "cannot start a thread");
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return r != 0 ? error_errno(error, r, "cannot start a thread") : pumps.drained;
+    return pumps.drained;
 }
 
 void pumps_stop_input(void) {

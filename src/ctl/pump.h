@@ -7,8 +7,9 @@
 
 #include "client/client.h"
 
-/* Takes over the job's pipes. Gives a descriptor that becomes readable when stdout and stderr have both ended. */
-int pumps_start(Job *job, Error *error);
+/* Takes over the job's pipes. A stream gets its thread from the event loop, once it has something to carry. Gives a
+ * descriptor that becomes readable when stdout and stderr have both ended. */
+int pumps_start(Job *job, sd_event *event, Error *error);
 /* Leaves the rest of stdin to whoever reads it next. */
 void pumps_stop_input(void);
 /* Grows whenever output is delivered. */

@@ -295,12 +295,13 @@ static int receive_exit(Job *job, const Message *message) {
     if (job->failed)
         message_error(message, &job->error);
 
+    /* First, so that the gate catches up while we do. */
+    job->syncing = job->operation == OPERATION_COMMAND && gate_sync(job->keeper, job->handle);
     if (job->operation == OPERATION_COMMAND)
         witness_settle(job->keeper);
     watch_check(job->keeper, job);
     job->exited = true;
     job->exited_at = now_usec(CLOCK_MONOTONIC);
-    job->syncing = job->operation == OPERATION_COMMAND && gate_sync(job->keeper, job->handle);
     return settle(NULL, job->exited_at, job);
 }
 
