@@ -1,6 +1,7 @@
 """Several users on one host: what each sees, whose profiles and secrets they get, and the kill switch."""
 
 import contextlib
+import grp
 import json
 import os
 import signal
@@ -336,14 +337,41 @@ def stopped(unit):
 
 
 def test_calls_wait_for_polkit_in_their_order_and_root_does_not_wait(pair, connect, manager):
-    task = connect("alice").task(pair[0].id)
+    alice = connect("alice")
+    task = alice.task(pair[0].id)
     with stopped("polkit"):
+        # No other connection's answer does for this one.
+        later(alice, "ListTasks", "")
         notes = [later(task, "Annotate", "sa{ss}", f"note {n}", {}) for n in range(20)]
         assert manager.task(pair[1].id).sh("echo served") == "served\n"
         assert not records(task.id, "note")
     assert [note() for note in notes] == [()] * 20
     task.record("note", NOTE="note 19")
     assert [record["CORDON_NOTE"] for record in records(task.id, "note")] == [f"note {n}" for n in range(20)]
+
+
+def test_leave_to_run_is_shared_only_by_connections_that_polkit_cannot_tell_apart(users, pair):
+    def hers(name, *prefix):
+        return subprocess.Popen([*prefix, *users.alice.prefix, "cordonctl", "exec", pair[0].id, "touch", name])
+
+    def is_served_without_polkit():
+        """Not if the answer for the first has just expired."""
+        assert hers("first").wait() == 0
+        with stopped("polkit"), contextlib.suppress(subprocess.TimeoutExpired):
+            return hers("alike").wait(3) == 0
+
+    wait_until(is_served_without_polkit)
+    elsewhere = Path("/sys/fs/cgroup/elsewhere")
+    elsewhere.mkdir()
+    with stopped("polkit"):
+        others = [hers("unit", "sh", "-c", f'echo 0 >{elsewhere}/cgroup.procs; exec "$@"', "sh"),
+                  subprocess.Popen([*users.alice.prefix[:-1], f"--groups={grp.getgrnam('cordon').gr_gid}", "cordonctl",
+                                    "exec", pair[0].id, "touch", "groups"])]
+        with pytest.raises(subprocess.TimeoutExpired):
+            others[0].wait(2)
+        assert others[1].poll() is None
+    assert [other.wait() for other in others] == [0, 0]
+    elsewhere.rmdir()
 
 
 @pytest.mark.slow
