@@ -57,7 +57,7 @@ int fd_read_all(int fd, Buffer *buffer, size_t limit) {
 }
 
 int fd_arrange(int first, const int *fds, size_t count) {
-    int copies[32], end = first + (int) count;
+    int copies[160], end = first + (int) count;
 
     if (count > ELEMENTSOF(copies))
         return -E2BIG;

@@ -16,6 +16,10 @@ bool volume_store_has(uid_t owner, const char *name) {
     return access(volume_path(owner, name, "").text, F_OK) == 0;
 }
 
+bool volume_store_is_guests(uid_t owner, const char *name) {
+    return access(volume_path(owner, name, VOLUME_GUEST_DISK).text, F_OK) == 0;
+}
+
 static bool describe(const char *entry, StoredVolume *ret) {
     struct stat disk = {0}, key = {0};
     char *dot;
@@ -25,9 +29,10 @@ static bool describe(const char *entry, StoredVolume *ret) {
         return false;
 
     /* One that has lost a file is still listed, so that it can be removed. */
-    (void) stat(volume_path(owner, dot + 1, VOLUME_DISK).text, &disk);
+    bool is_guests = volume_store_is_guests(owner, dot + 1);
+    (void) stat(volume_path(owner, dot + 1, is_guests ? VOLUME_GUEST_DISK : VOLUME_DISK).text, &disk);
     (void) stat(volume_path(owner, dot + 1, VOLUME_KEY).text, &key);
-    *ret = (StoredVolume){owner, "", (uint64_t) disk.st_size, (uint64_t) key.st_mtime * USEC_PER_SEC};
+    *ret = (StoredVolume){owner, "", (uint64_t) disk.st_size, (uint64_t) key.st_mtime * USEC_PER_SEC, is_guests};
     snprintf(ret->name, sizeof(ret->name), "%s", dot + 1);
     return true;
 }
@@ -51,7 +56,8 @@ int volume_store_list(StoredVolume **ret, Error *error) {
 
 /* The key first: without it, what remains on the disk is noise. */
 static int clear_limbo(void) {
-    static const char *const paths[] = {LIMBO "/" VOLUME_KEY, LIMBO "/" VOLUME_DISK, LIMBO "/" VOLUME_BLANK, LIMBO};
+    static const char *const paths[] = {LIMBO "/" VOLUME_KEY, LIMBO "/" VOLUME_DISK, LIMBO "/" VOLUME_GUEST_DISK,
+                                        LIMBO "/" VOLUME_BLANK, LIMBO};
 
     for (size_t i = 0; i < ELEMENTSOF(paths); i++)
         if (remove(paths[i]) < 0 && errno != ENOENT)
@@ -64,7 +70,8 @@ static int build(const StoredVolume *volume, const Buffer *key) {
     if (r < 0)
         return r;
 
-    AUTO_CLOSE int disk = mkdir(LIMBO, 0700) < 0 ? -1 : open(LIMBO "/" VOLUME_DISK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    const char *path = volume->is_guests ? LIMBO "/" VOLUME_GUEST_DISK : LIMBO "/" VOLUME_DISK;
+    AUTO_CLOSE int disk = mkdir(LIMBO, 0700) < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (disk < 0 || fallocate(disk, 0, 0, (off_t) volume->size) < 0 || fsync(disk) < 0)
         return -errno;
     if ((r = file_create(AT_FDCWD, LIMBO "/" VOLUME_BLANK, 0600, "", 0)) < 0 ||

@@ -9,6 +9,7 @@
 #include "daemon/volume-store.h"
 #include "policy/attachment.h"
 #include "policy/settings.h"
+#include "policy/tier.h"
 #include "unit/disk.h"
 
 #define SIZE_DEFAULT GIB
@@ -69,6 +70,18 @@ static int check_free(const Manager *manager, const Task *except, uid_t owner, c
     return 0;
 }
 
+static int check_tier(const Task *task, const char *name, Error *error) {
+    bool is_guests = volume_store_is_guests(manager_owner_of(task), name);
+
+    if (is_guests == tier_info[tier_of(&task->spec.message)].has_own_volumes)
+        return 0;
+    return error_set(error, ERROR_INVALID_ARGUMENT,
+                     is_guests
+                         ? "the volume \"%s\" was created for Isolation=microvm, and no other tier can use it"
+                         : "the volume \"%s\" was not created for Isolation=microvm; make one with --isolation microvm",
+                     name);
+}
+
 int volumes_check(const Task *task, Error *error) {
     Attachment volume;
     int r = 0;
@@ -76,7 +89,8 @@ int volumes_check(const Task *task, Error *error) {
     FIELD_FOREACH (value, &task->spec.message)
         if (r >= 0 && value.field == FIELD_VOLUME && (r = attachment_parse_volume(value.data, &volume, error)) >= 0)
             r = check_free(task->manager, task, manager_owner_of(task), volume.source,
-                           volume.read_only ? USE_READ : USE_WRITE, error);
+                           volume.read_only ? USE_READ : USE_WRITE, error)
+                    ?: check_tier(task, volume.source, error);
     return r;
 }
 
@@ -163,7 +177,6 @@ static int read_name(sd_bus_message *call, StoredVolume *volume, Error *error) {
     return name_check("volume name", name, error);
 }
 
-/* Each of the methods has one option, a number. */
 static int read_number(const Option *option, const char *key, Quantity quantity, uint64_t least, uint64_t most,
                        uint64_t *ret, Error *error) {
     const char *value;
@@ -173,8 +186,17 @@ static int read_number(const Option *option, const char *key, Quantity quantity,
     return option_single(option, &value, error) ?: quantity_parse_within(quantity, value, least, most, ret, error);
 }
 
-static int on_create_option(const Option *option, void *size, Error *error) {
-    return read_number(option, "Size", QUANTITY_SIZE, SIZE_LEAST, SIZE_MOST, size, error);
+static int on_create_option(const Option *option, void *userdata, Error *error) {
+    StoredVolume *volume = userdata;
+    const char *tier;
+
+    if (!streq(option->name, "Isolation"))
+        return read_number(option, "Size", QUANTITY_SIZE, SIZE_LEAST, SIZE_MOST, &volume->size, error);
+
+    int r = option_single(option, &tier, error) ?: tier_check_name(tier, error);
+    if (r >= 0)
+        volume->is_guests = tier_info[tier_by_name(tier)].has_own_volumes;
+    return r;
 }
 
 static int on_remove_option(const Option *option, void *owner, Error *error) {
@@ -200,8 +222,7 @@ int volume_create(Manager *manager, sd_bus_message *call, const Caller *caller, 
     Settings settings;
     int r;
 
-    if ((r = read_name(call, &volume, error)) < 0 ||
-        (r = options_read(call, on_create_option, &volume.size, error)) < 0)
+    if ((r = read_name(call, &volume, error)) < 0 || (r = options_read(call, on_create_option, &volume, error)) < 0)
         return r;
     volume.size -= volume.size % (4 * KIB);
     if ((r = settings_load(&(SettingsOwner){caller->uid, caller->name, caller->groups}, &settings, error)) < 0 ||

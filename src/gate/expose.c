@@ -13,8 +13,7 @@
 #define VISITS_MAX 256
 #define VISIT_CHUNK (64 * KIB)
 
-/* Where a task's server may listen, in the order in which to try. */
-static const char *const inner_addresses[] = {"127.0.0.1", "::1", TASK_IPV4};
+static const char *const inner_addresses[] = {TASK_SERVER_ADDRESSES};
 
 struct Exposure {
     TAILQ_ENTRY(Exposure) link;
@@ -31,6 +30,7 @@ struct Visit {
     Peer visitor, task;
     uint64_t request, started;
     size_t tried;
+    size_t preamble; /* of what goes to the task, which is not the visitor's */
     Address address; /* the one being tried */
     bool is_connected;
 };
@@ -45,7 +45,8 @@ static void visit_free(Visit *visit, bool is_orderly) {
                                  : is_orderly         ? "closed"
                                                       : "reset",
                                  visit->is_connected ? NULL : "nothing in the task took the connection",
-                                 visit->visitor.written, visit->task.written,
+                                 visit->visitor.written,
+                                 visit->task.written - MIN(visit->task.written, visit->preamble),
                                  now_usec(CLOCK_MONOTONIC) - visit->started});
 
     (is_orderly ? peer_close : peer_reset)(&visit->visitor);
@@ -102,7 +103,7 @@ static void on_task(void *userdata) {
     relay(visit);
 }
 
-void expose_take_socket(Gate *gate, uint64_t id, int given) {
+void expose_take_socket(Gate *gate, uint64_t id, int given, uint16_t relay_port) {
     AUTO_CLOSE int fd = given;
     SocketAddress to;
     Visit *visit;
@@ -113,9 +114,11 @@ void expose_take_socket(Gate *gate, uint64_t id, int given) {
     if (!visit)
         return;
 
+    visit->preamble = relay_port ? sizeof(uint16_t) : 0;
+    buffer_append(&visit->task.out, &(uint16_t){htons(visit->exposure->port)}, visit->preamble);
     socket_tune(fd);
     if (fd < 0 || fd_set_nonblocking(fd) < 0 ||
-        (connect(fd, &to.any, address_to_socket(&visit->address, visit->exposure->port, &to)) < 0 &&
+        (connect(fd, &to.any, address_to_socket(&visit->address, relay_port ?: visit->exposure->port, &to)) < 0 &&
          errno != EINPROGRESS) ||
         peer_open(&visit->task, gate->event, TAKE_FD(fd), on_task, visit) < 0)
         try_next(visit);

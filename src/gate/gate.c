@@ -143,7 +143,8 @@ static int on_message(Link *link, const Message *message, void *userdata) {
         return 0;
     case MESSAGE_REPLY:
     case MESSAGE_ERROR:
-        expose_take_socket(gate, message->id, TAKE_FD(link_stream(link)->fds[0]));
+        expose_take_socket(gate, message->id, TAKE_FD(link_stream(link)->fds[0]),
+                           (uint16_t) message_number(message, FIELD_PORT, 0));
         return 0;
     default:
         error_format(&error, ERROR_FAILED, "the gate does not know this request");

@@ -100,6 +100,7 @@ InletHandler packets_receive;
 
 /* expose.c */
 void expose_request(Gate *gate, const Message *request);
-/* The keeper's answer to MESSAGE_SOCKET. Takes over the socket, which is -1 after an error. */
-void expose_take_socket(Gate *gate, uint64_t id, int fd);
+/* The keeper's answer to MESSAGE_SOCKET. Takes over the socket, which is -1 after an error. With a
+ * `relay_port`, the visit goes there, and first names the port that it is for. */
+void expose_take_socket(Gate *gate, uint64_t id, int fd, uint16_t relay_port);
 void expose_close(Gate *gate);

@@ -74,7 +74,7 @@ static uint64_t count_threads(const Keeper *keeper, const char *cgroup) {
 static uint64_t count_written(const Keeper *keeper, const char *cgroup) {
     AUTO(buffer_done) Buffer text = read_file(keeper, cgroup, "io.stat");
 
-    return cgroup_parse_io_bytes(buffer_data(&text), keeper->ledger.scratch_device, "wbytes") +
+    return cgroup_parse_io_bytes(buffer_data(&text), tier_scratch_device(keeper), "wbytes") +
            read_number(keeper, cgroup, "memory.stat", "file_dirty");
 }
 

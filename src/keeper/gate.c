@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "keeper/client.h"
 #include "keeper/job.h"
+#include "keeper/tier.h"
 #include "keeper/witness.h"
 #include "policy/egress.h"
 
@@ -143,6 +144,7 @@ static int give_socket(Keeper *keeper, const Message *request) {
     if (fd >= 0) {
         Draft draft = draft_new(MESSAGE_REPLY, request->id);
 
+        draft_number(&draft, FIELD_PORT, keeper->tier->relay_port);
         if (link_send_fds(keeper->gate, &draft, &fd, 1) >= 0)
             return 0;
     }

@@ -224,6 +224,8 @@ void keeper_update(Keeper *keeper) {
         running |= !job->done;
         sending |= job_is_active(job);
     }
+    if (keeper->tier->update)
+        keeper->tier->update(keeper);
     if (keeper->closing && !sending)
         (void) sd_event_exit(keeper->event, 0);
     (void) timer_set(keeper->event, &keeper->idle,

@@ -41,10 +41,14 @@ static int on_init_message(Link *link, const Message *message, void *userdata) {
 
 static void on_init_close(Link *link, int code, void *userdata) {
     Keeper *keeper = userdata;
+    Error cause;
 
     keeper->init = link_free(keeper->init);
-    keeper_fail(keeper,
-                name_format("%s %s", keeper->tier->process, code == -ECONNRESET ? "died" : "broke the protocol").text);
+    error_format(&cause, ERROR_FAILED, "%s %s", keeper->tier->process,
+                 code == -ECONNRESET ? "died" : "broke the protocol");
+    if (keeper->tier->explain)
+        keeper->tier->explain(keeper, &cause);
+    keeper_fail(keeper, cause.message);
     (void) sd_event_exit(keeper->event, 0);
 }
 
@@ -119,6 +123,8 @@ static int start(Keeper *keeper) {
 static void finish(Keeper *keeper) {
     siginfo_t info;
 
+    if (keeper->tier->halt)
+        keeper->tier->halt(keeper);
     (void) syscall(SYS_pidfd_send_signal, KEEPER_FD_INIT_PROCESS, SIGKILL, NULL, 0);
     keeper->init = link_free(keeper->init);
     gate_disconnect(keeper);

@@ -1,6 +1,8 @@
 # Apart from the rest, for the tests. libcrypto is not linked: cipher.c loads it.
 store_dep = declare_dependency(link_with: static_library('store', 'cipher.c', 'store.c', dependencies: base_dep),
                                dependencies: base_dep)
+guest_line_dep = declare_dependency(link_with: static_library('guest-line', 'guest.c', dependencies: wire_dep),
+                                    dependencies: wire_dep)
 
 executable('cordon-keeper',
     'breach.c',
@@ -17,6 +19,7 @@ executable('cordon-keeper',
     'job.c',
     'keeper.c',
     'main.c',
+    'microvm.c',
     'native.c',
     'outcome.c',
     'pause.c',
@@ -28,5 +31,5 @@ executable('cordon-keeper',
     'tier.c',
     'watch.c',
     'witness.c',
-    dependencies: [store_dep, unit_dep, scribe_dep],
+    dependencies: [guest_line_dep, store_dep, unit_dep, scribe_dep],
     install: true, install_dir: libexecdir)

@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <inttypes.h>
 
+#include "keeper/tier.h"
+
 DEFINE_CLEANUP(Tap *, tap_free)
 
 Tap *tap_free(Tap *tap) {
@@ -41,7 +43,7 @@ int tap_start(Keeper *keeper, Operation operation, Draft *request, Archive *sour
     Message message;
 
     describe_chain(request, source);
-    draft_number(request, FIELD_SCRATCH_DEVICE, keeper->ledger.scratch_device);
+    draft_number(request, FIELD_SCRATCH_DEVICE, tier_scratch_device(keeper));
     draft_number(request, FIELD_LOSSLESS, true);
     if (!tap || draft_seal(request, 0) < 0 ||
         message_parse(buffer_data(&request->buffer), request->buffer.size, MESSAGE_SIZE_MAX, &message) <= 0)

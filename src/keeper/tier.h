@@ -4,6 +4,7 @@
 
 #include <sys/vfs.h>
 
+#include "audit/scribe.h"
 #include "keeper/keeper.h"
 
 /* Without a Group, these are about all commands. */
@@ -45,6 +46,10 @@ struct KeeperTier {
     /* These may be NULL. `start` comes before the seccomp filter, and `finish` after the task's last process. */
     int (*start)(Keeper *keeper);
     void (*finish)(Keeper *keeper);
+    void (*update)(Keeper *keeper); /* with keeper_update() */
+    void (*halt)(Keeper *keeper);   /* before the process is killed */
+    /* Says more of why init's stream has ended. */
+    void (*explain)(Keeper *keeper, Error *cause);
 
     int (*open_group)(Keeper *keeper, Group *group, Error *error);
     /* Fails while it has a process. */
@@ -55,9 +60,15 @@ struct KeeperTier {
 
     int (*measure_disk)(const Keeper *keeper, struct statfs *ret);
     bool (*has_disk_failed)(const Keeper *keeper);
+    uint64_t (*scratch_device)(const Keeper *keeper); /* as the task sees it; NULL if that is the ledger's */
+
+    /* In place of the host's watcher: hands the Scribe what has been seen, and adds to the Tally's counters. */
+    void (*look)(Keeper *keeper, bool settles, Scribe *scribe, Tally *tally);
+    const char *witness; /* CORDON_WITNESS of those records */
+    uint16_t relay_port; /* see expose_take_socket() */
 };
 
-extern const KeeperTier native_tier;
+extern const KeeperTier native_tier, microvm_tier;
 
 /* NULL if there is none. */
 const KeeperTier *tier_find(const Message *spec);
@@ -68,6 +79,10 @@ static inline int tier_act(Keeper *keeper, const Group *group, Action action) {
 
 static inline uint64_t tier_count(const Keeper *keeper, const Group *group, Counter counter) {
     return keeper->tier->count(keeper, group, counter);
+}
+
+static inline uint64_t tier_scratch_device(const Keeper *keeper) {
+    return keeper->tier->scratch_device ? keeper->tier->scratch_device(keeper) : keeper->ledger.scratch_device;
 }
 
 /* For the tiers whose scratch the host's kernel mounts. */

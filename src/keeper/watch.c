@@ -53,7 +53,7 @@ static void check_memory(Keeper *keeper) {
     uint64_t kills = tier_count(keeper, NULL, COUNTER_OOM_KILLS);
     Group *group;
 
-    if (kills == keeper->watch.oom_kills)
+    if (kills <= keeper->watch.oom_kills)
         return;
     keeper->watch.oom_kills = kills;
 
@@ -78,8 +78,8 @@ static void check_processes(Keeper *keeper, const Job *exited) {
     Watch *watch = &keeper->watch;
 
     if (!exited)
-        watch->refusing_looks = refused == watch->refused_forks ? 0 : watch->refusing_looks + 1;
-    if (refused == watch->refused_forks)
+        watch->refusing_looks = refused <= watch->refused_forks ? 0 : watch->refusing_looks + 1;
+    if (refused <= watch->refused_forks)
         return;
     watch->refused_forks = refused;
 

@@ -1,14 +1,28 @@
 #include "policy/tier.h"
 
+#include <stdio.h>
 #include <unistd.h>
+
+#include "policy/filter.h"
+
+/* For a guest's kernel and supervisor, and for QEMU itself. Each also takes a share for keeping track of the pages. */
+#define GUEST_MEMORY (192 * MIB)
+#define QEMU_MEMORY (128 * MIB)
+#define PAGE_TABLES_DIVISOR 24
+#define GUEST_PAGES_DIVISOR 32
 
 const TierInfo tier_info[TIER_COUNT] = {
     [TIER_NATIVE] = {0},
     [TIER_GVISOR] = {.program = GVISOR_PROGRAM, .package = "runsc"},
     [TIER_MICROVM] = {.program = MICROVM_PROGRAM,
                       .package = "qemu-system-x86",
-                      .device = MICROVM_DEVICE,
-                      .device_advice = "turn on virtualisation, and load the module kvm_intel or kvm_amd"},
+                      .device = "kvm",
+                      .device_advice = "turn on virtualisation, and load the module kvm_intel or kvm_amd",
+                      .runtime_filter = task_seccomp,
+                      .has_own_volumes = true,
+                      .memory = GUEST_MEMORY + QEMU_MEMORY,
+                      .memory_divisor = PAGE_TABLES_DIVISOR,
+                      .cpu = 100},
 };
 
 int tier_check_name(const char *name, Error *error) {
@@ -19,13 +33,16 @@ int tier_check_name(const char *name, Error *error) {
 
 int tier_check_host(Tier tier, Error *error) {
     const TierInfo *info = &tier_info[tier];
+    char device[64];
 
     if (info->program && access(info->program, X_OK) < 0)
         return error_set(error, ERROR_START_FAILED, "Isolation=%s needs %s: install the package %s", tier_name(tier),
                          info->program, info->package);
-    if (info->device && access(info->device, F_OK) < 0)
-        return error_set(error, ERROR_START_FAILED, "Isolation=%s needs %s for the package %s: %s", tier_name(tier),
-                         info->device, info->package, info->device_advice);
+    /* Not in /dev, of which cordond sees little. */
+    snprintf(device, sizeof(device), "/sys/class/misc/%s", info->device ?: "");
+    if (info->device && access(device, F_OK) < 0)
+        return error_set(error, ERROR_START_FAILED, "Isolation=%s needs /dev/%s for the package %s: %s",
+                         tier_name(tier), info->device, info->package, info->device_advice);
     return 0;
 }
 
@@ -33,7 +50,13 @@ Limits tier_host_limits(const Message *spec) {
     const TierInfo *info = &tier_info[tier_of(spec)];
     Limits limits = limits_from_message(spec);
 
-    limits.of[LIMIT_MEMORY] += info->memory;
+    limits.of[LIMIT_MEMORY] +=
+        info->memory + (info->memory_divisor ? limits.of[LIMIT_MEMORY] / info->memory_divisor : 0);
+    limits.of[LIMIT_CPU] += info->cpu;
     limits.of[LIMIT_PROCESSES] += info->processes + info->processes_per_process * limits.of[LIMIT_PROCESSES];
     return limits;
+}
+
+uint64_t microvm_memory(const Limits *limits) {
+    return limits->of[LIMIT_MEMORY] + limits->of[LIMIT_MEMORY] / GUEST_PAGES_DIVISOR + GUEST_MEMORY;
 }

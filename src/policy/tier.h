@@ -14,8 +14,10 @@ typedef struct TierInfo {
     const char *device, *device_advice;
     const char *runtime_filter; /* the runtime's seccomp policy on the host */
     const char *command_filter; /* what commands get on top of command.seccomp */
+    bool has_own_volumes;       /* its guest writes their blocks, so no other tier may mount them */
     /* The runtime shares the payload's cgroup with the commands, and gets this much on top of their limits. */
-    uint64_t memory, processes, processes_per_process;
+    uint64_t memory, processes, processes_per_process, cpu;
+    uint64_t memory_divisor; /* and that part of MemoryMax= besides */
 } TierInfo;
 
 extern const TierInfo tier_info[TIER_COUNT];
@@ -25,3 +27,5 @@ int tier_check_name(const char *name, Error *error);
 int tier_check_host(Tier tier, Error *error);
 /* A spec's limits, as the host's kernel enforces them. */
 Limits tier_host_limits(const Message *spec);
+/* The memory of a microVM's guest. */
+uint64_t microvm_memory(const Limits *limits);

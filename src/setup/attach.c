@@ -12,11 +12,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "setup/cgroups.h"
 #include "setup/idmap.h"
 #include "setup/mounts.h"
 #include "setup/root.h"
-#include "setup/volume.h"
 #include "unit/volume.h"
 
 #define CLONE_TREE (OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)
@@ -65,18 +63,17 @@ static int place(int tree, const char *path, User user, Error *error) {
     return 0;
 }
 
-/* Every task has another UID. The ID map shows the volume's files as this one's, whatever their number. */
-static int attach_volume(const Message *spec, const char *cgroup, const Attachment *volume, User user, Error *error) {
-    Name stage = name_format("volume-%s", volume->source);
-    Limits limits = limits_from_message(spec);
-    dev_t device = 0;
-    int r;
+Name attach_volume_stage(const Attachment *volume) {
+    return name_format("volume-%s", volume->source);
+}
 
-    if (mkdir(stage.text, 0700) < 0)
-        return error_errno(error, errno, "cannot prepare the stage");
-    if ((r = volume_mount(spec, volume, stage.text, &device, error)) < 0 ||
-        (r = cgroups_limit_io(cgroup, &limits, device, error)) < 0)
-        return r;
+Name attach_host_path_stage(unsigned index) {
+    return name_format("shown-%u", index);
+}
+
+/* Every task has another UID. The ID map shows the volume's files as this one's, whatever their number. */
+int attach_place_volume(const Attachment *volume, User user, Error *error) {
+    Name stage = attach_volume_stage(volume);
 
     AUTO_CLOSE int map = idmap_open(VOLUME_UID, user, error);
     if (map < 0)
@@ -102,9 +99,9 @@ static int stage_host_directory(int source, const char *stage, Error *error) {
     return mounts_overlay_tree(absolute, stage, STAGE_EMPTY, error);
 }
 
-static int attach_host_path(const Attachment *shown, unsigned index, User user, Error *error) {
+int attach_stage_host_path(const Attachment *shown, unsigned index, Error *error) {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    Name stage = name_format("shown-%u", index);
+    Name stage = attach_host_path_stage(index);
     struct stat status;
     int r;
 
@@ -123,26 +120,28 @@ static int attach_host_path(const Attachment *shown, unsigned index, User user, 
                         error);
     else
         r = error_set(error, ERROR_FAILED, "it is neither a directory nor a regular file");
-    if (r < 0)
-        return r;
+    return r < 0 ? r : 1;
+}
 
-    AUTO_CLOSE int tree = open_tree(AT_FDCWD, stage.text, CLONE_TREE);
+int attach_place_host_path(const char *source, const Attachment *shown, User user, Error *error) {
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, source, CLONE_TREE);
+
     return tree < 0 ? error_errno(error, errno, "cannot bind it") : place(tree, shown->path, user, error);
 }
 
-int attach_all(const Message *spec, const char *cgroup, User user, Error *error) {
-    unsigned shown = 0;
+int attach_each(const Attaching *attaching, Error *error) {
+    unsigned volumes = 0, shown = 0;
 
-    FIELD_FOREACH (value, spec) {
+    FIELD_FOREACH (value, attaching->spec) {
         Attachment attachment = {0};
         int r = 0;
 
         if (value.field == FIELD_VOLUME)
             r = attachment_parse_volume(value.data, &attachment, error)
-                    ?: attach_volume(spec, cgroup, &attachment, user, error);
+                    ?: attaching->on_volume(attaching, &attachment, volumes++, error);
         if (value.field == FIELD_READ_ONLY_PATH)
             r = attachment_parse_host_path(value.data, &attachment, error)
-                    ?: attach_host_path(&attachment, shown++, user, error);
+                    ?: attaching->on_host_path(attaching, &attachment, shown++, error);
         if (r < 0) {
             error_prefix(error, "%s%.400s",
                          value.field == FIELD_VOLUME ? "volume " : "ReadOnlyPaths=", attachment.source);

@@ -40,13 +40,19 @@ static bool find_loop(int file, Device *ret) {
 /* Tasks that mount the same device share one file system, and so its page cache. */
 static int share_loop(const char *hash, Device *ret, Error *error) {
     Name path = image_layer_path(hash);
+    struct stat status;
 
     AUTO_CLOSE int file = open(path.text, O_RDONLY | O_CLOEXEC);
     if (file < 0 || flock(file, LOCK_EX) < 0)
         return error_errno(error, errno, "cannot open the image's layer %s", path.text);
 
+    /* In a microVM's guest, it is a device already. */
     int r = 0;
-    if (!find_loop(file, ret) && (r = loop_attach(file, ret, error)) >= 0)
+    if (fstat(file, &status) == 0 && S_ISBLK(status.st_mode))
+        r = readlink(path.text, ret->path, sizeof(ret->path) - 1) < 0
+                ? error_errno(error, errno, "cannot find %s", path.text)
+                : 0;
+    else if (!find_loop(file, ret) && (r = loop_attach(file, ret, error)) >= 0)
         (void) fsetxattr(file, LOOP_HINT, ret->path, strlen(ret->path), 0);
     /* The device holds this description of the file, so closing would not unlock it. */
     (void) flock(file, LOCK_UN);

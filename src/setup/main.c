@@ -3,18 +3,16 @@
  * task chose, and it undoes nothing: all that it makes is freed with its namespaces and its unit. */
 
 #include <fcntl.h>
-#include <linux/sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "setup/cgroups.h"
 #include "setup/gate.h"
+#include "setup/launch.h"
 #include "setup/mounts.h"
 #include "setup/program.h"
 #include "setup/root.h"
@@ -22,11 +20,8 @@
 #include "unit/disk.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
-#include "wire/job.h"
 
 #define JOURNAL_PATIENCE_USEC (10 * USEC_PER_SEC)
-/* When a slice runs out of memory, commands (1000) go first, then an init with its /dev/shm, and never a keeper. */
-#define INIT_OOM_SCORE 990
 
 /* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
  * so that cordond can open what is in it without trusting that user. */
@@ -109,7 +104,8 @@ static int record_start(Setup *setup, Error *error) {
         return error_errno(error, r, "cannot write the ledger");
 
     lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate);
-    watch_record_absence(&setup->watching, journal);
+    if (setup->tier && setup->tier->is_watched)
+        watch_record_absence(&setup->watching, journal);
     if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
         return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
 
@@ -118,45 +114,15 @@ static int record_start(Setup *setup, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot write the ledger") : 0;
 }
 
-static int become_init(const Setup *setup, Error *error) {
-    /* Set by root, this is also the least that a command can give itself. */
-    int r = file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", INIT_OOM_SCORE);
-
-    return r < 0 ? error_errno(error, r, "cannot set the OOM score") : setup->tier->become(setup, error);
-}
-
-static void report(int fd, const Error *error) {
-    AUTO(draft_done) Draft draft = draft_new_error(0, error);
-
-    (void) draft_write(&draft, fd);
-}
-
 static int fork_init(Setup *setup, Error *error) {
-    struct clone_args arguments = {
-        .flags = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_PIDFD,
-        .pidfd = (uintptr_t) &setup->keeper_fds[KEEPER_FD_INIT_PROCESS],
-        .exit_signal = SIGCHLD,
-    };
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(error, errno, "cannot make a socket for cordon-init");
 
-    long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
-    if (pid < 0)
-        return error_errno(error, errno, "cannot make the task's namespaces");
-    if (pid == 0) {
-        int fds[1 + HANDED_MAX] = {pair[1]};
-
-        memcpy(fds + 1, setup->handed, sizeof(setup->handed));
-        /* In its place from the start, so that a failure can be reported however far we got. */
-        if (fd_arrange(INIT_FD_KEEPER, fds, 1 + setup->handed_count) >= 0 && become_init(setup, error) < 0)
-            report(INIT_FD_KEEPER, error);
-        _exit(EXIT_FAILURE);
-    }
-    fd_close(pair[1]);
+    AUTO_CLOSE int theirs = pair[1];
     setup->keeper_fds[KEEPER_FD_INIT] = pair[0];
-    return 0;
+    return launch_fork(setup, theirs, &setup->keeper_fds[KEEPER_FD_INIT_PROCESS], error);
 }
 
 static int become_keeper(const Setup *setup, Error *error) {
@@ -200,7 +166,7 @@ int main(void) {
     setup.ledger.result = RESULT_SETUP_FAILED;
     snprintf(setup.ledger.cause, sizeof(setup.ledger.cause), "%s", error.message);
     (void) ledger_write(setup.keeper_fds[KEEPER_FD_LEDGER], &setup.ledger);
-    report(UNIT_FD_STARTUP, &error);
+    launch_report(UNIT_FD_STARTUP, &error);
     watch_done(&setup.watching);
     spec_done(&setup.spec);
     return EXIT_FAILURE;

@@ -11,7 +11,6 @@
 
 #include "base/fd.h"
 #include "base/strv.h"
-#include "setup/etc.h"
 #include "setup/mounts.h"
 #include "setup/overlay.h"
 #include "unit/image.h"
@@ -48,8 +47,7 @@ static int add_system_links(const char *root, char ***ret_directories, Error *er
     return 0;
 }
 
-/* The host's /usr, read-only. `shared` is a root that has it already. */
-static int add_system(const char *root, const char *shared, Error *error) {
+int root_add_system(const char *root, const char *shared, Error *error) {
     AUTO(strv_freep) char **directories = NULL;
 
     int r = add_system_links(root, &directories, error);
@@ -148,9 +146,8 @@ int root_build_task(const Message *spec, const char *cgroup, const Limits *limit
     int r;
 
     if ((r = mounts_new("tmpfs", STAGE_TASK, MS_NOSUID | MS_NODEV, "mode=755", error)) < 0 ||
-        (!image_is_overlaid(spec) && (r = add_system(STAGE_TASK, NULL, error)) < 0) ||
-        (r = etc_build(spec, user, error)) < 0 || (r = add_scratch(spec, user, error)) < 0 ||
-        (r = add_devices(limits, error)) < 0)
+        (!image_is_overlaid(spec) && (r = root_add_system(STAGE_TASK, NULL, error)) < 0) ||
+        (r = add_scratch(spec, user, error)) < 0 || (r = add_devices(limits, error)) < 0)
         return r;
     return add_sys(cgroup, error);
 }
@@ -180,11 +177,11 @@ int root_open_view(const Message *spec, const char *view, Error *error) {
     return TAKE_FD(fd);
 }
 
-int root_build_keeper(const Message *spec, Error *error) {
+int root_build_keeper(const char *shared, Error *error) {
     int r = mounts_new("tmpfs", STAGE_KEEPER, MS_NOSUID | MS_NODEV, "mode=755", error);
 
     if (r >= 0)
-        r = add_system(STAGE_KEEPER, image_is_overlaid(spec) ? NULL : STAGE_TASK, error);
+        r = root_add_system(STAGE_KEEPER, shared, error);
     /* The directory, not the socket, which is a new one after systemd-journald.socket restarts. */
     if (r >= 0)
         r = mounts_bind("/run/systemd/journal", STAGE_KEEPER "/run/systemd/journal", MS_RDONLY | MOUNT_INERT, error);

@@ -17,9 +17,11 @@
 
 /* Moves to a new mount namespace, and into a stage on top of a directory. */
 int root_open_stage(const char *directory, Error *error);
-/* Both need scratch mounted on the stage. */
+/* The host's /usr, read-only. `shared` is a root that has it already, or NULL. */
+int root_add_system(const char *root, const char *shared, Error *error);
+/* All but /etc. Needs scratch mounted on the stage. */
 int root_build_task(const Message *spec, const char *cgroup, const Limits *limits, User user, Error *error);
-int root_build_keeper(const Message *spec, Error *error);
+int root_build_keeper(const char *shared, Error *error);
 /* Puts the image in. Until then STAGE_TASK is a tmpfs of setup's own; from then on, no path in it can be trusted. */
 int root_finish_task(const Message *spec, User user, Error *error);
 /* STAGE_BASE or STAGE_UPPER, read-only, for init; /dev/null unless the root is an overlay. */

@@ -2,6 +2,7 @@
 
 static const SetupTier *const tiers[TIER_COUNT + 1] = {
     [TIER_NATIVE] = &native_tier,
+    [TIER_MICROVM] = &microvm_tier,
 };
 
 int tier_find(const Message *spec, const SetupTier **ret, Error *error) {

@@ -10,7 +10,7 @@
 #include "unit/layout.h"
 
 /* Of a Setup's `handed`. */
-#define HANDED_MAX 8
+#define HANDED_MAX 16
 
 typedef struct Setup {
     Spec spec;
@@ -35,10 +35,10 @@ typedef struct SetupTier {
     /* As PID 1 of new PID, mount, IPC and UTS namespaces, with the keeper at INIT_FD_KEEPER: drops privilege, and runs
      * cordon-init or its runtime. Returns only if that fails. */
     int (*become)(const Setup *setup, Error *error);
-    bool is_watched; /* by the host's watcher */
+    bool is_watched; /* by the host's watcher; if not, the keeper answers for those records */
 } SetupTier;
 
-extern const SetupTier native_tier;
+extern const SetupTier native_tier, microvm_tier;
 
 int tier_find(const Message *spec, const SetupTier **ret, Error *error);
 

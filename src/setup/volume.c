@@ -19,11 +19,17 @@
 #define LOCK_PATIENCE_USEC (45 * USEC_PER_SEC)
 
 typedef struct Volume {
-    const char *task, *target;
+    const char *task, *disk;
+    const char *target; /* NULL for a microVM's, which the host never mounts */
     int directory;
     char key_file[2 * sizeof(Name)];
-    dev_t device;
+    Device mapping;
 } Volume;
+
+static void volume_done(Volume *volume) {
+    fd_close(volume->directory);
+    device_done(&volume->mapping);
+}
 
 static int lock(int file, int operation, Error *error) {
     uint64_t deadline = now_usec(CLOCK_MONOTONIC) + LOCK_PATIENCE_USEC;
@@ -71,10 +77,11 @@ static int mount_file(Volume *volume, int file, bool read_only, Error *error) {
     /* Also when an earlier task removed the mark, and died before this. */
     if (fsync(volume->directory) < 0)
         return error_errno(error, errno, "cannot write to " VOLUMES_DIR);
-    if (mount(mapping.path, volume->target, "ext4", MS_NOSUID | MS_NODEV | (read_only ? MS_RDONLY : 0),
-              "noinit_itable,errors=remount-ro") < 0)
+    if (volume->target && mount(mapping.path, volume->target, "ext4",
+                                MS_NOSUID | MS_NODEV | (read_only ? MS_RDONLY : 0), VOLUME_MOUNT_OPTIONS) < 0)
         return error_errno(error, errno, "cannot mount its file system");
-    volume->device = mapping.number;
+    volume->mapping = mapping;
+    mapping.fd = -1;
     return 0;
 }
 
@@ -88,14 +95,16 @@ typedef enum Purpose {
 static int open_volume(Volume *volume, Purpose purpose, Error *error) {
     bool read_only = purpose == TO_READ;
 
-    AUTO_CLOSE int file = openat(volume->directory, VOLUME_DISK, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+    AUTO_CLOSE int file = openat(volume->directory, volume->disk, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
     if (file < 0)
         return error_errno(error, errno, "cannot open its file");
 
     int r = lock(file, read_only ? LOCK_SH : LOCK_EX, error);
     if (r >= 0)
         r = mount_file(volume, file, read_only, error);
-    if (r >= 0 && purpose == TO_MEND && umount(volume->target) < 0)
+    if (purpose == TO_MEND)
+        device_done(&volume->mapping);
+    if (r >= 0 && purpose == TO_MEND && volume->target && umount(volume->target) < 0)
         return error_errno(error, errno, "cannot unmount it");
     /* The loop device would keep the lock for a moment longer. */
     if (r < 0 || purpose == TO_MEND)
@@ -103,8 +112,7 @@ static int open_volume(Volume *volume, Purpose purpose, Error *error) {
     return r;
 }
 
-int volume_mount(const Message *spec, const Attachment *attachment, const char *target, dev_t *ret_device,
-                 Error *error) {
+static int attach(Volume *volume, const Message *spec, const Attachment *attachment, Error *error) {
     uid_t owner = (uid_t) message_number(spec, FIELD_OWNER_UID, 0);
     const char *credentials = getenv("CREDENTIALS_DIRECTORY");
 
@@ -112,18 +120,37 @@ int volume_mount(const Message *spec, const Attachment *attachment, const char *
         return error_set(error, ERROR_FAILED, "systemd has not passed its key");
 
     /* Readers take turns here, so that one of them can mend it. */
-    AUTO_CLOSE int directory = open(volume_path(owner, attachment->source, "").text, O_RDONLY | O_CLOEXEC);
-    if (directory < 0 || flock(directory, LOCK_EX) < 0)
+    volume->directory = open(volume_path(owner, attachment->source, "").text, O_RDONLY | O_CLOEXEC);
+    if (volume->directory < 0 || flock(volume->directory, LOCK_EX) < 0)
         return error_errno(error, errno, "cannot open its directory");
 
-    Volume volume = {message_text(spec, FIELD_TASK), target, directory};
-    snprintf(volume.key_file, sizeof(volume.key_file), "%s/%s", credentials,
+    volume->task = message_text(spec, FIELD_TASK);
+    snprintf(volume->key_file, sizeof(volume->key_file), "%s/%s", credentials,
              volume_credential(owner, attachment->source).text);
 
-    int r = open_volume(&volume, attachment->read_only ? TO_READ : TO_WRITE, error);
-    if (r == -EROFS && attachment->read_only && (r = open_volume(&volume, TO_MEND, error)) >= 0)
-        r = open_volume(&volume, TO_READ, error);
+    int r = open_volume(volume, attachment->read_only ? TO_READ : TO_WRITE, error);
+    if (r == -EROFS && attachment->read_only && (r = open_volume(volume, TO_MEND, error)) >= 0)
+        r = open_volume(volume, TO_READ, error);
+    return r;
+}
+
+int volume_mount(const Message *spec, const Attachment *attachment, const char *target, dev_t *ret_device,
+                 Error *error) {
+    AUTO(volume_done) Volume volume = {.disk = VOLUME_DISK, .target = target, .directory = -1, .mapping.fd = -1};
+
+    int r = attach(&volume, spec, attachment, error);
     if (r >= 0)
-        *ret_device = volume.device;
+        *ret_device = volume.mapping.number;
+    return r;
+}
+
+int volume_open_for_guest(const Message *spec, const Attachment *attachment, Device *ret, Error *error) {
+    AUTO(volume_done) Volume volume = {.disk = VOLUME_GUEST_DISK, .directory = -1, .mapping.fd = -1};
+
+    int r = attach(&volume, spec, attachment, error);
+    if (r >= 0) {
+        *ret = volume.mapping;
+        volume.mapping.fd = -1;
+    }
     return r;
 }

@@ -27,7 +27,7 @@ void watch_done(Watching *watching) {
     stream_done(&watching->stream);
 }
 
-static uint64_t ring_size(const Message *spec) {
+uint64_t watch_ring_size(const Message *spec) {
     Limits limits = limits_from_message(spec);
     uint64_t size = RING_SIZE_PER_CPU;
 
@@ -65,12 +65,12 @@ int watch_ask(Watching *watching, const Message *spec, const char *cgroup, Error
     draft_copy(&watching->request, spec, FIELD_TASK);
     draft_copy(&watching->request, spec, FIELD_AUDIT);
     draft_number(&watching->request, FIELD_CGROUP, status.st_ino);
-    draft_number(&watching->request, FIELD_SIZE, ring_size(spec));
+    draft_number(&watching->request, FIELD_SIZE, watch_ring_size(spec));
     watching->result = send_request(watching);
     return 0;
 }
 
-static int await_answer(Watching *watching) {
+int watch_hear(Watching *watching) {
     uint64_t deadline = now_usec(CLOCK_MONOTONIC) + RESTART_PATIENCE_USEC;
     Message answer;
 
@@ -78,7 +78,7 @@ static int await_answer(Watching *watching) {
         if (r >= 0)
             r = watcher_await(&watching->stream, &answer, &watching->cause);
         if ((r != -ECONNREFUSED && r != -ECONNRESET) || now_usec(CLOCK_MONOTONIC) > deadline)
-            return r;
+            return watching->result = r;
         (void) poll(NULL, 0, RETRY_MSEC);
     }
 }
@@ -89,7 +89,7 @@ int watch_await(Watching *watching, const Message *spec, Stream *gate, int *keep
     AuditLevel level = audit_level_of(spec);
 
     if (level != AUDIT_LEVEL_COMMANDS)
-        watching->result = await_answer(watching);
+        (void) watch_hear(watching);
     if (watching->result < 0 && level == AUDIT_LEVEL_STRICT)
         return error_set(error, ERROR_FAILED, "Audit=strict needs the watcher, but %s", watching->cause.message);
 
@@ -97,7 +97,7 @@ int watch_await(Watching *watching, const Message *spec, Stream *gate, int *keep
     if (is_watched) {
         *ring = TAKE_FD(watching->stream.fds[WATCHER_FD_RING]);
         *tally = TAKE_FD(watching->stream.fds[WATCHER_FD_TALLY]);
-        ledger->ring_size = ring_size(spec);
+        ledger->ring_size = watch_ring_size(spec);
     } else
         *ring = *tally = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (*ring < 0 || *tally < 0)

@@ -98,6 +98,9 @@ typedef enum MessageType {
     MESSAGE_WATCH,
     /* From the gate of a strict task to the keeper: it must stop, for the reason in MESSAGE. */
     MESSAGE_OVERRUN,
+
+    /* From the keeper to a microVM's cordon-guest: see machine/call.h. */
+    MESSAGE_GUEST,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -81,6 +82,14 @@ int stream_queue(Stream *stream, Draft *draft, const int *fds, unsigned fd_count
     return 0;
 }
 
+static bool turns_out_a_port(Stream *stream) {
+    struct stat status;
+
+    if (errno != ENOTSOCK || stream->is_port || stream->takes_fds)
+        return false;
+    return stream->is_port = fstat(stream->fd, &status) == 0 && S_ISCHR(status.st_mode);
+}
+
 int stream_flush(Stream *stream) {
     while (stream->out.size > 0) {
         size_t fds_size = MIN(stream->out_fds.size, FDS_BATCH * sizeof(int));
@@ -96,7 +105,10 @@ int stream_flush(Stream *stream) {
             header.msg_controllen = CMSG_SPACE(fds_size);
         }
 
-        ssize_t n = sendmsg(stream->fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t n = stream->is_port ? write(stream->fd, data.iov_base, data.iov_len)
+                                    : sendmsg(stream->fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (n < 0 && turns_out_a_port(stream))
+            continue;
         if (n < 0)
             return errno == EAGAIN ? 0 : -errno;
         buffer_consume(&stream->out, (size_t) n);
@@ -139,7 +151,9 @@ static int fill(Stream *stream, size_t size) {
         header.msg_controllen = sizeof(control);
     }
 
-    ssize_t n = recvmsg(stream->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t n = stream->is_port ? -1 : recvmsg(stream->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (stream->is_port || (n < 0 && turns_out_a_port(stream)))
+        n = read(stream->fd, data.iov_base, size);
     if (n <= 0)
         return n == 0 ? -ECONNRESET : errno == EAGAIN ? 0 : -errno;
     buffer_commit(&stream->in, (size_t) n);

@@ -12,6 +12,7 @@ typedef struct Stream {
     int fd;
     size_t limit;   /* of a received message's body */
     bool takes_fds; /* if not, the kernel closes whatever descriptors the peer sends */
+    bool is_port;   /* a microVM's serial port, opened not to block, in place of a socket */
     Buffer in, out, in_fds, out_fds;
     size_t current_size;
     int fds[MESSAGE_FDS_MAX]; /* those of the current message, to take with TAKE_FD() */
