@@ -105,6 +105,8 @@ int query_check(const Query *query, Error *error) {
         return error_set(error, ERROR_INVALID_ARGUMENT, "the span of time ends before it begins");
     if (query->follow && query->until != UNLIMITED)
         return error_set(error, ERROR_INVALID_ARGUMENT, "a trail that is followed cannot have an end time");
+    if (query->machine && (!query->directory || query->follow))
+        return error_set(error, ERROR_INVALID_ARGUMENT, "--machine needs --directory, and excludes --follow");
     if (!query->task && (query->handles || query->processes))
         return error_set(error, ERROR_INVALID_ARGUMENT, "commands and processes are numbered within a task: name one");
     return 0;

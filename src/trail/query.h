@@ -8,6 +8,7 @@
 typedef struct Query {
     const char *task;      /* borrowed: an ID or a name, or NULL for all */
     const char *directory; /* borrowed: of journal files, or NULL for this host's journal */
+    const char *machine;   /* borrowed: whose files in that directory, as collector.h has it, or NULL */
     uid_t caller, viewer;  /* a name is looked for among the caller's tasks first */
     uint64_t since, until, offset;
     bool denied, follow;

@@ -4,6 +4,9 @@
 #include <stdio.h>
 
 #include "audit/event.h"
+#include "base/buffer.h"
+#include "base/strv.h"
+#include "trail/collector.h"
 #include "trail/order.h"
 #include "trail/source.h"
 
@@ -123,6 +126,46 @@ static int trail_seek(Trail *trail) {
     return since > 0 ? sd_journal_seek_realtime_usec(journal, since) : sd_journal_seek_head(journal);
 }
 
+/* Leaves the journal of the one machine that has the task, or none. */
+static int find_machine(Trail *trail, Error *error) {
+    const Query *query = trail->query;
+    AUTO(strv_freep) char **machines = NULL;
+    AUTO(buffer_done) Buffer claimants = {0};
+    const char *found = NULL;
+    size_t count = 0;
+
+    int r = collector_machines(query->directory, &machines, error);
+    if (r < 0)
+        return r;
+    STRV_FOREACH (machine, machines) {
+        r = collector_open(query->directory, *machine, &trail->journal, error);
+        if (r < 0 && error->kind != ERROR_NO_SUCH_TASK)
+            return r;
+        if (r >= 0 && (r = trail_identify(trail)) < 0)
+            return error_errno(error, r, "cannot read the journal of %.200s", *machine);
+        if (r > 0) {
+            buffer_printf(&claimants, "%s%s", count++ > 0 ? ", " : "", *machine);
+            found = *machine;
+        }
+        sd_journal_close(TAKE_PTR(trail->journal));
+    }
+    if (count > 1)
+        return error_set(error, ERROR_INVALID_ARGUMENT,
+                         "several machines have a task \"%.100s\"; choose one with --machine: %.700s", query->task,
+                         buffer_data(&claimants));
+    return found ? collector_open(query->directory, found, &trail->journal, error) : 0;
+}
+
+static int trail_open_source(Trail *trail, Error *error) {
+    const Query *query = trail->query;
+
+    if (query->machine)
+        return collector_open(query->directory, query->machine, &trail->journal, error);
+    /* A list of files cannot be followed, since the collector starts new ones. */
+    int r = query->directory && query->task && !query->follow ? find_machine(trail, error) : 0;
+    return r < 0 || trail->journal ? r : source_open(query->directory, &trail->journal, error);
+}
+
 int trail_open(const Query *query, Trail **ret, Error *error) {
     AUTO(trail_freep) Trail *trail = calloc(1, sizeof(Trail));
     if (!trail)
@@ -132,7 +175,7 @@ int trail_open(const Query *query, Trail **ret, Error *error) {
     if (!trail->judge.tasks)
         return error_oom(error);
 
-    int r = query_check(query, error) ?: source_open(query->directory, &trail->journal, error);
+    int r = query_check(query, error) ?: trail_open_source(trail, error);
     if (r < 0)
         return r;
     /* From now on no change is missed. */
