@@ -6,7 +6,7 @@ cordonctl - run untrusted commands in confined, audited tasks
 
 # SYNOPSIS
 
-*cordonctl* _VERB_ [_OPTION_...] [_ARGUMENT_...]
+*cordonctl* [*-H* [_USER_@]_HOST_] _VERB_ [_OPTION_...] [_ARGUMENT_...]
 
 ```
 cordonctl run --copy-in . --copy-out dist:dist --timeout 10min -- make
@@ -118,7 +118,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 
 	Whoever may read the system journal reads it directly, and needs no cordond.
 	With *--directory* _DIR_, *audit*, *report* and *replay* read the journal files
-	there instead.
+	there instead. In the directory of *systemd-journal-remote*(8), a task's trail is
+	read only from the files of the machine that started it. *--machine* _NAME_ reads
+	only remote-_NAME_.journal and its rotated files, and excludes *--follow*.
 
 *report* _TASK_ [*--html* _FILE_] [*--json*]
 	Sums a task up on one screen: its outcome, what was denied, its resources against
@@ -272,6 +274,18 @@ options marked \* can be repeated.
 
 *--agent* _NAME_, *--owner* _USER_ (a name or a UID) and *--label* _KEY_=_VALUE_
 choose the tasks that match all of them. *--all* chooses every task that you may see.
+
+# ANOTHER HOST
+
+*-H*, *--remote* [_USER_@]_HOST_[:_PORT_]
+	Acts on that host's cordon, as the user whom *ssh*(1) logs in. Every verb takes
+	it. Before the verb it can also be written *--host*, as for *systemctl*(1). An
+	IPv6 address with a port goes in brackets.
+
+Streams, the terminal, signals and every file that is named are this host's. An
+image cannot be imported from a directory: pipe a tar archive of it to *-*.
+*expose* listens on the other host's loopback. The other host needs
+*cordon-bridge*(1).
 
 # COMMANDS
 
@@ -429,4 +443,4 @@ the connections that were blocked while the command ran. A failed
 
 # SEE ALSO
 
-*io.cordon1*(5), *cordon-profile*(5), *cordon.conf*(5), *journalctl*(1), *systemctl*(1)
+*io.cordon1*(5), *cordon-profile*(5), *cordon.conf*(5), *cordond*(8), *cordon-journal*(7), *journalctl*(1), *systemctl*(1)

@@ -200,6 +200,7 @@ static const Option options[] = {
     {OPTIONS_REPLAY, "raw", NULL, store_flag, "the bytes as they were, escape sequences too", STORE(raw)},
     {OPTIONS_REPLAY, "speed", "FACTOR", store_text, "keep the timing; 1 is the original pace", STORE(speed)},
     {OPTIONS_JOURNAL, "directory", "DIR", store_text, "read the journal files there", STORE(directory), check_path},
+    {OPTIONS_JOURNAL, "machine", "NAME", store_text, "only a collector's files of this machine", STORE(machine), check_path},
     {OPTIONS_TOP, "interval", "TIME", store_text, "between updates, by default 2s", STORE(interval)},
 
     {OPTIONS_RUN, "diff", "FILE", store_text, "write what the command changed as a patch", STORE(diff_file), check_path},
@@ -241,6 +242,7 @@ static const Option options[] = {
     {OPTIONS_MCP, "version", NULL, store_flag, "show the version", STORE(version)},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
+    {~0U, "remote", "[USER@]HOST", store_text, "act on another host, through ssh", STORE(remote), .alias = "-H"},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},
     {0},
 };
@@ -349,12 +351,24 @@ void arguments_done(Arguments *arguments) {
     strv_free(arguments->events);
 }
 
+bool arguments_next_option(OptionGroup groups, size_t *index, OptionInfo *ret) {
+    while (options[*index].name) {
+        const Option *option = &options[(*index)++];
+
+        if ((option->groups & groups) || option->groups == ~0U) {
+            *ret = (OptionInfo){option->name, option->value_name, option->alias, option->help};
+            return true;
+        }
+    }
+    return false;
+}
+
 void arguments_print_help(OptionGroup groups) {
-    for (const Option *option = options; option->name; option++) {
+    OptionInfo option[1];
+
+    for (size_t index = 0; arguments_next_option(groups, &index, option);) {
         char usage[64];
 
-        if (!(option->groups & groups) && option->groups != ~0U)
-            continue;
         snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value_name ?: "");
         if (option->alias)
             printf("  %s, %-22s %s\n", option->alias, usage, option->help);

@@ -41,6 +41,7 @@ typedef enum OptionGroup {
 typedef struct Arguments {
     char **operands;
     bool help, json;
+    const char *remote;
 
     const char *profile;
     json_t *task_options, *command_options; /* as the bus takes them; never NULL */
@@ -55,7 +56,7 @@ typedef struct Arguments {
     char **labels;
     bool all, for_profiles;
 
-    const char *since, *until, *directory, *html, *speed, *interval;
+    const char *since, *until, *directory, *machine, *html, *speed, *interval;
     char **events;
     bool follow, denied, raw;
 
@@ -68,6 +69,12 @@ typedef struct Arguments {
 int arguments_parse(Arguments *arguments, char *const *argv, OptionGroup groups, int command_at, Error *error);
 void arguments_done(Arguments *arguments);
 void arguments_print_help(OptionGroup groups);
+
+typedef struct OptionInfo {
+    const char *name, *value_name, *alias, *help;
+} OptionInfo;
+/* Steps through the options of those groups, from an index of 0. */
+bool arguments_next_option(OptionGroup groups, size_t *index, OptionInfo *ret);
 
 /* Refuses what the bus cannot carry; `what` names it. */
 int argument_check_text(const char *what, const char *text, Error *error);

@@ -8,15 +8,22 @@
 #include "base/fd.h"
 #include "client/arguments.h"
 #include "client/output.h"
+#include "client/remote.h"
 
 int client_connect(sd_bus **ret, Error *error) {
-    int r = sd_bus_open_system(ret);
+    if (remote_is_chosen())
+        return remote_connect(ret, error);
 
+    int r = sd_bus_open_system(ret);
     return r < 0 ? error_errno(error, r, "cannot connect to the system bus") : 0;
 }
 
+bool client_is_root(void) {
+    return (remote_is_chosen() ? remote_uid() : geteuid()) == 0;
+}
+
 const char *client_signal_sender(void) {
-    return geteuid() == 0 ? BUS_NAME : BUS_NAME ".Signals";
+    return client_is_root() ? BUS_NAME : BUS_NAME ".Signals";
 }
 
 static int append_value(sd_bus_message *message, const json_t *value) {

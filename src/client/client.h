@@ -35,7 +35,10 @@ typedef struct Call {
     uint64_t timeout; /* by default none */
 } Call;
 
+/* To this host's system bus, unless remote_choose() has named another. */
 int client_connect(sd_bus **ret, Error *error);
+/* On the host to which we have connected. */
+bool client_is_root(void);
 
 /* Who sends us cordond's signals. Anyone but root gets them only after Subscribe(), until cordond restarts. */
 const char *client_signal_sender(void);

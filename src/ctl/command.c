@@ -109,7 +109,7 @@ static int on_listen_due(sd_event_source *source, uint64_t now, void *userdata) 
         (void) sd_bus_match_signal_async(command->task->bus, &command->changes, client_signal_sender(),
                                          command->task->path, get.interface, "PropertiesChanged", on_properties, NULL,
                                          command);
-    if (geteuid() != 0)
+    if (!client_is_root())
         (void) task_call_async(command->task, &(Call){.member = "Subscribe"}, NULL, NULL, &error);
     (void) task_call_async(command->task, &get, on_properties, command, &error);
     return 0;

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/strv.h"
 #include "client/client.h"
+#include "client/remote.h"
 #include "trail/trail.h"
 
 /* Above the largest record, however it is escaped. */
@@ -85,17 +86,20 @@ static int open_pipe(Feed *feed, const json_t *options, Error *error) {
     return 0;
 }
 
-int feed_open(const char *task, const json_t *options, const char *directory, Feed **ret, Error *error) {
+int feed_open(const char *task, const json_t *options, const Arguments *where, Feed **ret, Error *error) {
     AUTO(feed_freep) Feed *feed = malloc(sizeof(Feed));
     if (!feed)
         return error_oom(error);
     *feed = (Feed){query_new(task, getuid(), VIEWER_ALL), .pipe = -1};
-    feed->query.directory = directory;
+    feed->query.directory = where ? where->directory : NULL;
+    feed->query.machine = where ? where->machine : NULL;
 
+    if (feed->query.directory && remote_is_chosen())
+        return error_set(error, ERROR_INVALID_ARGUMENT, "--directory reads this host's files, so it excludes -H");
     if (task && isempty(task))
         return error_set(error, ERROR_NO_SUCH_TASK, "there is no task \"\"");
     int r = read_options(&feed->query, options, error);
-    if (r >= 0 && (r = open_journal(feed, error)) < 0 && error->kind == ERROR_ACCESS_DENIED)
+    if (r >= 0 && (remote_is_chosen() || ((r = open_journal(feed, error)) < 0 && error->kind == ERROR_ACCESS_DENIED)))
         r = open_pipe(feed, options, error);
     if (r < 0)
         return r;

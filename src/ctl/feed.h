@@ -11,8 +11,9 @@ typedef struct Feed Feed;
 /* Adds --agent, --owner and --label to the options. */
 int feed_add_filter(json_t *options, const Arguments *arguments, Error *error);
 
-/* The task may be NULL for all, and so may the options, which are those of OpenAudit(), and the directory. */
-int feed_open(const char *task, const json_t *options, const char *directory, Feed **ret, Error *error);
+/* The task may be NULL for all, and so may the options, which are those of OpenAudit(), and `where`, which
+ * has --directory and --machine. */
+int feed_open(const char *task, const json_t *options, const Arguments *where, Feed **ret, Error *error);
 Feed *feed_free(Feed *feed);
 DEFINE_CLEANUP(Feed *, feed_free)
 

@@ -6,23 +6,13 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "client/output.h"
+#include "client/remote.h"
 #include "config.h"
+#include "ctl/complete.h"
 #include "ctl/result.h"
-#include "ctl/verbs.h"
 
-/* As the most operands: a command begins with the last of those that are required, and its options are its own. */
-#define COMMAND SIZE_MAX
-#define MANY (SIZE_MAX - 1)
 /* Of a verb and its operands in the overview. */
 #define VERB_WIDTH 26
-
-typedef struct Verb {
-    const char *name, *operands; /* a name is one word or two */
-    size_t least, most;
-    OptionGroup options;
-    VerbHandler *handle;
-    const char *summary;
-} Verb;
 
 /* clang-format off */
 static const Verb verbs[] = {
@@ -55,11 +45,13 @@ static const Verb verbs[] = {
     {"metrics", "", 0, 0, 0, verb_metrics, "Print counters in Prometheus's text format"},
     {"expose", "TASK PORT", 2, 2, OPTIONS_EXPOSE | OPTIONS_JSON, verb_expose,
      "Reach a port of a task from this host's loopback"},
-    {"profile list", "", 0, 0, OPTIONS_JSON, verb_profile_list, "List the profiles"},
-    {"profile show", "NAME", 1, 1, OPTIONS_JSON, verb_profile_show, "Show every setting of a profile"},
-    {"profile check", "[FILE]", 0, 1, OPTIONS_JSON, verb_profile_check, "Check a file, or all profiles, for errors"},
+    {"profile list", "", 0, 0, OPTIONS_JSON, verb_profile_list, "List the profiles", .reads_host = true},
+    {"profile show", "NAME", 1, 1, OPTIONS_JSON, verb_profile_show,
+     "Show every setting of a profile", .reads_host = true},
+    {"profile check", "[FILE]", 0, 1, OPTIONS_JSON, verb_profile_check,
+     "Check a file, or all profiles, for errors", .reads_host = true},
     {"profile explain", "NAME [METHOD] HOST:PORT|URL", 2, 3, OPTIONS_JSON, verb_profile_explain,
-     "Say whether a profile allows a connection, and why"},
+     "Say whether a profile allows a connection, and why", .reads_host = true},
     {"profile suggest", "TASK", 1, 1, OPTIONS_JSON, verb_profile_suggest,
      "Print the rules that a blocked task would have needed"},
     {"secret set", "NAME", 1, 1, OPTIONS_SECRET, verb_secret_set,
@@ -80,7 +72,7 @@ static const Verb verbs[] = {
     {"volume create", "NAME", 1, 1, OPTIONS_VOLUME_CREATE, verb_volume_create, "Make a disk that outlives tasks"},
     {"volume list", "", 0, 0, OPTIONS_JSON, verb_volume_list, "List the volumes, and the tasks that use them"},
     {"volume remove", "NAME", 1, 1, OPTIONS_VOLUME_REMOVE, verb_volume_remove, "Destroy a volume and its key"},
-    {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks"},
+    {"doctor", "", 0, 0, OPTIONS_JSON, verb_doctor, "Check that this host can run tasks", .reads_host = true},
     {0},
 };
 /* clang-format on */
@@ -97,7 +89,8 @@ static bool begins_with_word(const Verb *verb, const char *word) {
 
 /* Of all verbs, or of those that begin with a word. */
 static void print_overview(const char *group) {
-    puts("usage: cordonctl VERB [OPTION...] [ARGUMENT...]\n\nRuns untrusted commands in confined, audited tasks.\n");
+    puts("usage: cordonctl [-H [USER@]HOST] VERB [OPTION...] [ARGUMENT...]\n\nRuns untrusted commands in confined, "
+         "audited tasks.\n");
     for (const Verb *verb = verbs; verb->name; verb++)
         if (!group || begins_with_word(verb, group))
             printf("  %s %-*s%s %s\n", verb->name, VERB_WIDTH - (int) strlen(verb->name), verb->operands,
@@ -148,6 +141,16 @@ static int check_operands(const Verb *verb, char *const *operands, Error *error)
     return 0;
 }
 
+static int run_remotely(const Verb *verb, const Arguments *arguments, Error *error) {
+    AUTO(strv_freep) char **argv = NULL;
+
+    int r = strv_append(&argv, "cordonctl") ?: strv_append_words(&argv, verb->name)
+                ?: strv_append_words(&argv, arguments->json ? "--json --" : "--");
+    STRV_FOREACH (operand, arguments->operands)
+        r = r ?: strv_append(&argv, *operand);
+    return r < 0 ? error_oom(error) : remote_run((const char *const *) argv, error);
+}
+
 static int run_verb(const Verb *verb, char *const *argv, Error *error) {
     AUTO(arguments_done) Arguments arguments = {0};
 
@@ -156,20 +159,45 @@ static int run_verb(const Verb *verb, char *const *argv, Error *error) {
         print_help(verb);
         return 0;
     }
+    if (r >= 0 && arguments.remote)
+        r = remote_choose(arguments.remote, error);
     if (r >= 0)
         r = check_operands(verb, arguments.operands, error);
     if (r < 0) {
         result_file_refuse(arguments.result_file, error);
         return r;
     }
+    /* A file that is named is always this host's. */
+    if (remote_is_chosen() && verb->reads_host && !(verb->handle == verb_profile_check && arguments.operands[0]))
+        return run_remotely(verb, &arguments, error);
     return verb->handle(&arguments, error);
 }
 
+/* Before the verb, in systemctl's forms too. After it, --host is a filter of audit. Gives the number of words. */
+static int read_remote(char *const *argv, Error *error) {
+    const char *word = argv[0] ?: "";
+
+    if (streq(word, "-H") || streq(word, "--host") || streq(word, "--remote"))
+        return remote_choose(argv[1] ?: "", error) ?: 2;
+
+    const char *value = startswith(word, "-H") ?: startswith(word, "--host=") ?: startswith(word, "--remote=");
+    return value ? remote_choose(value, error) ?: 1 : 0;
+}
+
 static int dispatch(char **argv, Error *error) {
+    int used = read_remote(argv, error);
+    if (used < 0)
+        return used;
+    argv += used;
+
     if (!argv[0])
         return error_set(error, ERROR_INVALID_ARGUMENT, "a verb is needed (see \"cordonctl --help\")");
     if (streq(argv[0], "--version")) {
         puts("cordonctl " CORDON_VERSION);
+        return 0;
+    }
+    if (streq(argv[0], "--complete")) {
+        complete(verbs, argv + 1);
         return 0;
     }
 

@@ -135,7 +135,7 @@ static int watch(sd_bus *bus, bool json, Error *error) {
                 r = sd_bus_wait(bus, UINT64_MAX);
             continue;
         }
-        if ((geteuid() != 0 && (r = manager_call(bus, &(Call){.member = "Subscribe"}, NULL, error)) < 0) ||
+        if ((!client_is_root() && (r = manager_call(bus, &(Call){.member = "Subscribe"}, NULL, error)) < 0) ||
             (r = list_approvals(bus, &approvals, error)) < 0)
             return r;
         for (size_t i = 0; i < json_array_size(approvals); i++) {

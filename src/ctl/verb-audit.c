@@ -90,7 +90,7 @@ int verb_audit(const Arguments *arguments, Error *error) {
     json_auto_t *options = json_deep_copy(arguments->command_options);
     AUTO(feed_freep) Feed *feed = NULL;
 
-    int r = add_filters(options, arguments, error) ?: feed_open(task, options, arguments->directory, &feed, error);
+    int r = add_filters(options, arguments, error) ?: feed_open(task, options, arguments, &feed, error);
     for (bool first = true; r >= 0 && !ferror(stdout); first = false) {
         json_auto_t *record = NULL;
 

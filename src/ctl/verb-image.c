@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "client/client.h"
 #include "client/output.h"
+#include "client/remote.h"
 #include "ctl/verbs.h"
 #include "policy/name.h"
 
@@ -58,6 +59,10 @@ static int source_open(const char *text, json_t *options, Source *source, Error 
                            errno == ENOENT ? " (an image in a registry is written docker://NAME)" : "");
     if (text[strlen(path)] && json_object_set_new(options, "Tag", json_string(text + strlen(path) + 1)) < 0)
         return error_oom(error);
+    if (S_ISDIR(status.st_mode) && remote_is_chosen())
+        return error_set(error, ERROR_INVALID_ARGUMENT,
+                         "a directory cannot be imported with -H; pipe \"tar -C %.200s -c .\" to the source \"-\"",
+                         path);
     if (!realpath(path, source->text) && S_ISDIR(status.st_mode))
         return error_errno(error, errno, "cannot find %s", path);
     if (S_ISDIR(status.st_mode))

@@ -114,7 +114,7 @@ static int load(const Arguments *arguments, json_t *commands, Error *error) {
     if (json_object_update(options, arguments->command_options) < 0)
         return error_oom(error);
 
-    int r = feed_open(arguments->operands[0], options, arguments->directory, &feed, error);
+    int r = feed_open(arguments->operands[0], options, arguments, &feed, error);
     for (json_t *next; r >= 0 && (r = feed_next(feed, &next, error)) > 0;) {
         json_auto_t *record = next;
 

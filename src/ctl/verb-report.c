@@ -60,7 +60,7 @@ int verb_report(const Arguments *arguments, Error *error) {
     if (arguments->json && arguments->html && streq(arguments->html, "-"))
         return error_set(error, ERROR_INVALID_ARGUMENT, "--json and --html - would both write to stdout");
 
-    int r = feed_open(arguments->operands[0], NULL, arguments->directory, &feed, error);
+    int r = feed_open(arguments->operands[0], NULL, arguments, &feed, error);
     for (json_t *record; r >= 0 && (r = feed_next(feed, &record, error)) > 0; json_decref(record)) {
         summary_add(&summary, record);
         if (arguments->html)

@@ -22,6 +22,7 @@ fuzzers = {
     'stream': [wire_dep],
     'text': [audit_dep],
     'trail': [report_dep],
+    'tunnel': [tunnel_dep],
     'unpack': [tree_dep],
     'tls': [inspect_dep],
     'url': [policy_dep],

@@ -40,6 +40,7 @@ unit_tests = {
     'text': [base_dep],
     'trail': [trail_dep],
     'tree': [tree_dep],
+    'tunnel': [tunnel_dep],
     'url': [policy_dep],
 }
 foreach name, dependencies : unit_tests

@@ -1,0 +1,1 @@
+executable('cordon-bridge', 'main.c', dependencies: tunnel_dep, install: true)
