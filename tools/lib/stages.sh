@@ -21,7 +21,7 @@ check() {
 # sources NAME-PATTERN [FIRST-LINE-PATTERN]: the project's files of one language.
 sources() {
     local file line
-    find .ci src tests tools -type f -not -path 'tests/fuzz/corpus/*' -not -path '*/__pycache__/*' | sort |
+    find .ci packaging src tests tools -type f -not -path 'tests/fuzz/corpus/*' -not -path '*/__pycache__/*' | sort |
         while read -r file; do
             read -r line <"$file" || true
             if [[ $file =~ $1 || ($# -gt 1 && $line =~ ^#!.*$2) ]]; then echo "$file"; fi
