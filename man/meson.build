@@ -2,6 +2,7 @@ scdoc = find_program('scdoc')
 foreach page : [
     'cordon-bridge.1',
     'cordon-journal.7',
+    'cordon-mcp.1',
     'cordon-profile.5',
     'cordon-state.5',
     'cordon.conf.5',

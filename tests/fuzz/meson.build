@@ -10,6 +10,7 @@ fuzzers = {
     'http': [inspect_dep],
     'image': [convert_dep],
     'layers': [snapshot_dep],
+    'mcp': [mcp_dep],
     'message': [policy_dep],
     'profile': [policy_dep],
     'quantity': [base_dep],

@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 unit_tests = {
     'attachment': [policy_dep],
     'base64': [base_dep],
+    'bindings': [base_dep],
     'buffer': [base_dep],
     'conf': [base_dep],
     'convert': [convert_dep],
@@ -18,6 +19,8 @@ unit_tests = {
     'journal': [audit_dep],
     'link': [link_dep],
     'manual': [trail_dep, unit_dep],
+    'mcp': [mcp_dep],
+    'mcp-tools': [mcp_dep],
     'message': [wire_dep],
     'losses': [audit_dep],
     'name': [policy_dep],

@@ -21,7 +21,7 @@ check() {
 # sources NAME-PATTERN [FIRST-LINE-PATTERN]: the project's files of one language.
 sources() {
     local file line
-    find .ci packaging src tests tools -type f -not -path 'tests/fuzz/corpus/*' -not -path '*/__pycache__/*' | sort |
+    find .ci bindings examples packaging src tests tools -type f -not -path 'tests/fuzz/corpus/*' -not -path '*/__pycache__/*' | sort |
         while read -r file; do
             read -r line <"$file" || true
             if [[ $file =~ $1 || ($# -gt 1 && $line =~ ^#!.*$2) ]]; then echo "$file"; fi
@@ -159,6 +159,21 @@ debian_root() {
     printf '%s\n' "$file"
 }
 
+# Prints the path of the official MCP SDK's client as one file, which the guest's Node can load without a network.
+mcp_sdk() {
+    local source=tests/system/mcp-sdk directory
+    directory=$cache/mcp-sdk-$(cat "$source"/{package-lock.json,entry.js} | sha256sum | cut -c -16)
+    if [ ! -e "$directory/mcp-sdk.cjs" ]; then
+        command -v npm >/dev/null || install_packages npm
+        cp -R "$source" "$work/mcp-sdk"
+        quietly npm ci --prefix "$work/mcp-sdk" --ignore-scripts --no-audit --no-fund
+        quietly "$work/mcp-sdk/node_modules/.bin/esbuild" "$work/mcp-sdk/entry.js" --bundle --minify --platform=node \
+            --target=node18 --outfile="$directory/new.cjs"
+        mv "$directory/new.cjs" "$directory/mcp-sdk.cjs"
+    fi
+    printf '%s\n' "$directory/mcp-sdk.cjs"
+}
+
 stage_system() {
     local status=0 outcome title files=(tests/system)
     if "$slow"; then
@@ -169,6 +184,7 @@ stage_system() {
         # First, so that a caller's own -m wins.
         pytest_arguments=(-m 'not slow' "${pytest_arguments[@]}")
     fi
+    files+=("$(mcp_sdk)")
     mkdir "$work/system"
 
     tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests "${files[@]}" -- \
