@@ -231,6 +231,7 @@ static const Option options[] = {
     {OPTIONS_DENY, "reason", "TEXT", send_text, "what the task is told", "Reason"},
 
     {OPTIONS_VOLUME_CREATE, "size", "SIZE", send_text, "its size, by default 1G", "Size"},
+    {OPTIONS_VOLUME_CREATE, "isolation", "TIER", send_text, "microvm, for a volume of that tier alone", "Isolation"},
     {OPTIONS_VOLUME_REMOVE, "owner", "USER", store_text, "whose it is, for an administrator", STORE(owner), check_path},
 
     {OPTIONS_IMAGE_MAKE, "replace", NULL, send_flag, "take the name from an image that has it", "Replace"},

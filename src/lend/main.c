@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -47,7 +48,8 @@ static int confine(Error *error) {
     if (draft_seal(&draft, 0) < 0 ||
         message_parse(buffer_data(&draft.buffer), draft.buffer.size, MESSAGE_SIZE_MAX, &filter) <= 0)
         return error_oom(error);
-    r = confine_from_message(&filter, FIELD_TASK_FILTER);
+    /* The mark is on the host's disk. */
+    r = setrlimit(RLIMIT_FSIZE, &(struct rlimit){1, 1}) < 0 ? -errno : confine_from_message(&filter, FIELD_TASK_FILTER);
     return r < 0 ? error_errno(error, r, "cannot confine itself") : 0;
 }
 

@@ -14,7 +14,7 @@
 
 /* Any reset ends QEMU. The rest saves time: tests that the host has passed, and hardware that is not there. */
 #define KERNEL_OPTIONS \
-    "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests no_timer_check tsc=reliable pci=off i8042.nokbd " \
+    "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests no_timer_check tsc=reliable pci=off edd=off i8042.nokbd " \
     "i8042.noaux audit=0 lsm= rcupdate.rcu_expedited=1"
 
 /* Adds words, which spaces separate. */
@@ -56,9 +56,10 @@ int qemu_arguments(const Message *spec, char ***ret) {
 
     add(&line, MICROVM_PROGRAM " -nodefaults -no-user-config -display none -no-reboot");
     add(&line, "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
-    /* Without virtualisation of its own, and left out of core dumps and of page merging between tasks. */
-    add(&line,
-        "-machine microvm,acpi=on,dump-guest-core=off,mem-merge=off -accel kvm -cpu host,vmx=off,svm=off,pmu=off");
+    /* The kernel would wait for a missing clock. The guest has no virtualisation of its own, and its memory stays out
+     * of core dumps and is not merged with another's. */
+    add(&line, "-machine microvm,acpi=on,rtc=on,dump-guest-core=off,mem-merge=off -accel kvm -cpu "
+               "host,vmx=off,svm=off,pmu=off");
     add(&line, "-smp %" PRIu64 " -m %" PRIu64, processors, microvm_memory(&limits) / MIB);
     add(&line, "-global virtio-mmio.force-legacy=false -device virtio-balloon-device,free-page-reporting=on");
     add_disks(&line, spec);

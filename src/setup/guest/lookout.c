@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/quantity.h"
 #include "policy/audit-level.h"
 #include "setup/mounts.h"
 
