@@ -171,11 +171,12 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	secrets. With *--for-profiles*, an administrator works on those that profiles
 	grant, which are root's.
 
-*volume create* [*--size* _SIZE_] _NAME_++
+*volume create* [*--size* _SIZE_] [*--isolation* _TIER_] _NAME_++
 *volume list* [*--json*]++
 *volume remove* [*--owner* _USER_] _NAME_
 	Make an encrypted disk that outlives tasks, of 1G by default; list the volumes
 	that you may see, and the tasks that use them; or destroy one that is not in use.
+	A volume is either for *--isolation microvm* or for the other tiers.
 	*--owner* is for administrators.
 
 *image import* [*--replace*] [*--json*] _NAME_ _SOURCE_++

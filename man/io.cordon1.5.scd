@@ -156,7 +156,8 @@ A user may have 16 of these calls and pipes at once, and all users 256. More giv
 
 *CreateVolume*(s _name_, a{sv} _options_)
 	Makes a volume for the caller, who can have 256. *Size* is from 16M to 8T, and 1G
-	by default. A task attaches it with the option *Volume*.
+	by default. A task attaches it with the option *Volume*. With *Isolation* set to
+	microvm it is for that tier alone, and otherwise for the others.
 
 *RemoveVolume*(s _name_, a{sv} _options_)
 	Destroys one that no task uses. With *OwnerUID*, an administrator removes another
