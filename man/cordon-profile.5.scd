@@ -168,8 +168,26 @@ empties a list.
 	Whether its user is UID 0 inside the task. It has no privilege either way. No by
 	default.
 
-*Isolation=*, *WarmPool=*
-	Each has one value so far: *native* and *0*.
+*Isolation=*
+	Only *native* so far.
+
+*WarmPool=*_count_
+	How many tasks to build ahead for each owner who uses the profile: 0 by default,
+	2 in the shipped *default*, and 256 at most. A pool fills after its first use. The
+	next creation claims one of its tasks, which has never run a command and has its
+	own user and key, and starts cold if none is ready. A caller can only set this to
+	0, for a cold start.
+
+	A claim gives the task its name, agent, labels, environment, host rules and limits,
+	and starts its clocks. Options that are built into a task get a pool of their own,
+	also after first use: *Isolation=*, *Image=*, *WritableRoot=*, *AsRoot=*, *Audit=*,
+	secrets and URL rules, *LimitNOFILE=*, *OpenConnectionsMax=*, *SnapshotSizeMax=*, a
+	longer *RuntimeMaxSec=*, another number of processors, and outside *native* any
+	other limit on memory, CPU, processes or I/O.
+
+	These always start cold: a fork, and a task with a volume, *ReadOnlyPaths=*, a
+	minted secret, another *ScratchSize=* than the profile's, or more than 16K of
+	options. *cordon.conf*(5) bounds the pools of the host.
 
 # [CEILING]
 

@@ -56,6 +56,15 @@ What the kernel enforces for all tasks together is set on their slice, as in
 *CapacityWaitMaxSec=*_time_
 	1h by default. The longest that a creation may wait for capacity.
 
+*WarmPoolMax=*_count_
+	64 by default, and 1024 at most. The tasks that may wait in all pools together: see
+	*WarmPool=* in *cordon-profile*(5). The pools that were used last come first. 0
+	turns pools off.
+
+*WarmPoolIdleSec=*_time_
+	15min by default, and a day at most. A pool that is not used for so long is dropped,
+	and no task waits in one for longer.
+
 # [OWNER], [GROUP NAME], [USER NAME]
 
 These take the same keys, and each owner has the quota to themselves: a group's is

@@ -79,7 +79,7 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 *stop*, *freeze*, *thaw* _TASK_...|_FILTER_
 	Destroy tasks, suspend all their commands, or resume them. *stop* returns
 	when nothing of them is left. An error with one task does not keep the others
-	from being handled.
+	from being handled. *stop --all* also does what *pool drop* does.
 
 *block* *--agent* _NAME_|*--owner* _USER_ [*--reason* _TEXT_]++
 *unblock* *--agent* _NAME_|*--owner* _USER_++
@@ -97,6 +97,11 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 *quota* [*--json*]
 	Shows your quotas and how much of them is in use; to an auditor or an administrator,
 	also those of each owner who has tasks, and the host's. See *cordon.conf*(5).
+
+*pool list* [*--json*]++
+*pool drop*
+	Show the pools of tasks that are built ahead, or destroy their tasks: your own, or
+	for an administrator everybody's. See *WarmPool=* in *cordon-profile*(5).
 
 *audit* [_TASK_] [_FILTER_] [_OPTION_...] [*--json*]
 	Shows the records of one task, live or gone, or of all that you may see and of
@@ -249,6 +254,8 @@ options marked \* can be repeated.
 :  attaches one of your volumes, as its one writer or as a reader
 |  *--override-ceiling*
 :  lets an administrator pass the ceiling; it is recorded
+|  *--no-pool*
+:  starts cold, and fills no pool
 |  *--wait-for-capacity*
 :  waits if a quota or the host's disk is full; *--option CapacityWaitSec=*_TIME_ says how long
 |  *--option* _KEY_=_VALUE_ \*
@@ -361,6 +368,10 @@ means none.
 
 *snapshot*, *snapshots*
 	*id* (the name), *size* and *created_usec*.
+
+*pool list*
+	*id* (the profile), *owner*, *owner_uid*, *isolation*, *image*, *size*, *building*, and
+	under *ready* the IDs of the tasks that wait.
 
 *quota*
 	*id* (the owner, or "(host)"), *owner_uid*, and *limits* and *usage* as ListQuotas

@@ -89,6 +89,16 @@ The object */io/cordon1* has the interface *io.cordon1.Manager*.
 	dynamic_users; among the limits also cpu (percent), and in the host's usage
 	disk_spare. 2^64-1 means no limit. See *cordon.conf*(5).
 
+*ListPools*() → a(susssttas) _pools_
+	The caller's pools, or for an auditor or an administrator everybody's: the owner's
+	name and UID, the profile, the tier, the image, *WarmPool=*, how many tasks are being
+	built, and the IDs of those that are ready. Such an ID names no task until it is
+	claimed.
+
+*DropPools*()
+	Drops the caller's pools, or for an administrator everybody's, and returns when their
+	tasks are gone. A pool comes back with its next use.
+
 *TaskNew*(s _id_, o _task_), *TaskRemoved*(s _id_, o _task_, s _result_)
 	Signals. The second comes when nothing of the task is left.
 
@@ -259,6 +269,9 @@ ceiling; *Isolation*, *Image*, *WritableRoot* and *AsRoot*; and:
 
 *OverrideCeiling*
 	Lets the other options pass the profile's ceiling. For administrators.
+
+*WarmPool*
+	Only 0: the task starts cold, and no pool is filled for it.
 
 *WaitForCapacity*, *CapacityWaitSec*
 	If a quota or the host's disk has no room, wait in place of being refused: for as
@@ -521,6 +534,9 @@ then gives *Busy*. For much data, give busctl a *--timeout*.
 
 *State* (s)
 	running, frozen or ended. Changes are signalled.
+
+*Warm* (b)
+	It was claimed from a pool.
 
 *Held* (b)
 	It was frozen by *OnDenied=freeze*, and is kept for *HoldSec=* unless it is thawed

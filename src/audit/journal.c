@@ -24,7 +24,7 @@ struct Journal {
     Budget budget;
     sd_event_source *timer;
     uint64_t sequence;
-    bool is_blocked;
+    bool is_blocked, is_held;
 
     uint64_t lost[LOSS_COUNT];
     bool is_owed[LOSS_COUNT]; /* a "lost" record */
@@ -51,7 +51,7 @@ static bool enqueue(Journal *journal, Record *record) {
 }
 
 static bool send_queue(Journal *journal) {
-    journal->is_blocked = !spool_send(&journal->spool);
+    journal->is_blocked = !journal->is_held && !spool_send(&journal->spool);
     return !journal->is_blocked;
 }
 
@@ -113,18 +113,8 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata) {
     return 0;
 }
 
-int journal_new(const char *socket_path, const char *program, const Message *spec, sd_event *event, Journal **ret) {
-    AUTO(journal_freep) Journal *journal = calloc(1, sizeof(Journal));
+int journal_identify(Journal *journal, const char *program, const Message *spec) {
     AUTO(record_done) Record common = {0};
-    if (!journal)
-        return -ENOMEM;
-
-    journal->terms.queue_max = JOURNAL_QUEUE_MAX;
-    journal->budget = (Budget){UNLIMITED, UNLIMITED};
-    journal->report_at = UNLIMITED;
-    int r = spool_open(&journal->spool, socket_path);
-    if (r < 0)
-        return r;
 
     record_text(&common, "SYSLOG_IDENTIFIER", program);
     record_text(&common, "CORDON_TASK", message_text(spec, FIELD_TASK));
@@ -141,8 +131,27 @@ int journal_new(const char *socket_path, const char *program, const Message *spe
                       message_text(spec, FIELD_TASK) ?: "");
     if (common.fields.failed)
         return -ENOMEM;
+
+    buffer_done(&journal->spool.tail);
     journal->spool.tail = common.fields;
     common.fields = (Buffer){0};
+    journal->is_held = message_value(spec, FIELD_STANDBY).data;
+    if (journal->spool.queued > 0)
+        journal_wake(journal);
+    return 0;
+}
+
+int journal_new(const char *socket_path, const char *program, const Message *spec, sd_event *event, Journal **ret) {
+    AUTO(journal_freep) Journal *journal = calloc(1, sizeof(Journal));
+    if (!journal)
+        return -ENOMEM;
+
+    journal->terms.queue_max = JOURNAL_QUEUE_MAX;
+    journal->budget = (Budget){UNLIMITED, UNLIMITED};
+    journal->report_at = UNLIMITED;
+    int r = spool_open(&journal->spool, socket_path);
+    if (r < 0 || (r = journal_identify(journal, program, spec)) < 0)
+        return r;
 
     r = event ? sd_event_add_time(event, &journal->timer, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_timer, journal) : 0;
     if (r < 0)
@@ -253,6 +262,8 @@ void journal_report_losses(Journal *journal) {
 uint64_t journal_flush(Journal *journal, uint64_t timeout_usec) {
     uint64_t deadline = saturating_add(now_usec(CLOCK_MONOTONIC), timeout_usec), sent_at = UNLIMITED;
 
+    if (journal->is_held)
+        return 0;
     for (;; (void) poll(NULL, 0, sent_at == UNLIMITED ? BUSY_USEC / USEC_PER_MSEC : 1)) {
         bool is_sent = drain(journal);
         uint64_t now = now_usec(CLOCK_MONOTONIC);

@@ -30,6 +30,9 @@ typedef struct JournalTerms {
 int journal_new(const char *socket_path, const char *program, const Message *spec, sd_event *event, Journal **ret);
 Journal *journal_free(Journal *journal);
 DEFINE_CLEANUP(Journal *, journal_free)
+/* Says anew whose records they are, also those in the queue. A standby's are held back until it has an identity that
+ * is no standby's, so one that is never claimed leaves none. */
+int journal_identify(Journal *journal, const char *program, const Message *spec);
 /* Applies the terms. From then on it also notices if journald dies with records that it has taken. */
 void journal_guard(Journal *journal, const JournalTerms *terms);
 

@@ -126,6 +126,10 @@ static int send_flag(Arguments *arguments, const Option *option, const char *val
     return send_text(arguments, option, "yes", error);
 }
 
+static int send_zero(Arguments *arguments, const Option *option, const char *value, Error *error) {
+    return send_text(arguments, option, "0", error);
+}
+
 static int send_list(Arguments *arguments, const Option *option, const char *value, Error *error) {
     return set_option(options_of(arguments, option), option->key, value, true, error);
 }
@@ -166,6 +170,7 @@ static const Option options[] = {
     {OPTIONS_TASK, "writable-root", NULL, send_flag, "let it change any file of its root, until it ends", "WritableRoot"},
     {OPTIONS_TASK, "as-root", NULL, send_flag, "show its user as UID 0, without any privilege", "AsRoot"},
     {OPTIONS_TASK, "volume", "NAME:PATH[:ro]", send_list, "a volume to attach", "Volume"},
+    {OPTIONS_TASK, "no-pool", NULL, send_zero, "start cold, and fill no pool", "WarmPool"},
     {OPTIONS_TASK, "wait-for-capacity", NULL, send_flag, "wait if a quota or the disk is full", "WaitForCapacity"},
     {OPTIONS_TASK, "override-ceiling", NULL, send_flag, "as an administrator, pass the profile's ceiling", "OverrideCeiling"},
     {OPTIONS_TASK, "option", "KEY=VALUE", send_any, "any task option of io.cordon1(5)"},

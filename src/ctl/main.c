@@ -35,6 +35,8 @@ static const Verb verbs[] = {
     {"list", "[FILTER]", 0, 0, OPTIONS_FILTER | OPTIONS_JSON, verb_list, "List the live tasks"},
     {"status", "TASK", 1, 1, OPTIONS_JSON, verb_status, "Show the state, limits and usage of a task"},
     {"quota", "", 0, 0, OPTIONS_JSON, verb_quota, "Show the quotas, and how much of them is in use"},
+    {"pool list", "", 0, 0, OPTIONS_JSON, verb_pool_list, "List the pools of tasks that are built ahead"},
+    {"pool drop", "", 0, 0, 0, verb_pool_drop, "Destroy the tasks that wait in pools"},
     {"audit", "[TASK]", 0, 1, OPTIONS_AUDIT | OPTIONS_JOURNAL | OPTIONS_JSON, verb_audit,
      "Show the audit trail of a task, or of all"},
     {"report", "TASK", 1, 1, OPTIONS_REPORT | OPTIONS_JOURNAL | OPTIONS_JSON, verb_report,

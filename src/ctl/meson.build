@@ -8,5 +8,5 @@ ctl_dep = declare_dependency(
 
 executable('cordonctl', 'main.c', 'complete.c', 'probe-watcher.c', 'verb-approvals.c', 'verb-audit.c', 'verb-block.c', 'verb-cp.c', 'verb-doctor.c',
            'verb-image.c', 'verb-network.c',
-           'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c', 'verb-diff.c', 'verb-snapshot.c',
+           'verb-pool.c', 'verb-profile.c', 'verb-quota.c', 'verb-replay.c', 'verb-report.c', 'verb-run.c', 'verb-secret.c', 'verb-diff.c', 'verb-snapshot.c',
            'verb-status.c', 'verb-tasks.c', 'verb-top.c', 'verb-volume.c', dependencies: ctl_dep, install: true)

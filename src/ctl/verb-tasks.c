@@ -155,6 +155,8 @@ static int act(const Arguments *arguments, const char *member, Error *error) {
                      : select_by_name(&selection, arguments->operands, error);
     if (r >= 0)
         r = call_on_each(&selection, member, error);
+    if (r >= 0 && arguments->all && !narrows(arguments) && streq(member, "Stop"))
+        r = pools_drop(selection.bus, error);
     return r < 0 ? r : selection.failed ? EXIT_CORDON : 0;
 }
 

@@ -23,3 +23,7 @@ VerbHandler verb_report, verb_replay, verb_top, verb_metrics;
 int tasks_describe(sd_bus *bus, const Arguments *arguments, json_t **ret, Error *error);
 VerbHandler verb_image_import, verb_image_commit, verb_image_list, verb_image_remove, verb_image_prune;
 VerbHandler verb_diff, verb_snapshot, verb_snapshots, verb_rollback, verb_fork;
+
+VerbHandler verb_pool_list, verb_pool_drop;
+/* For stop --all. */
+int pools_drop(sd_bus *bus, Error *error);

@@ -7,6 +7,7 @@
 #include "base/quantity.h"
 #include "base/strv.h"
 #include "daemon/block-store.h"
+#include "daemon/pool.h"
 #include "daemon/task.h"
 #include "daemon/user.h"
 #include "policy/name.h"
@@ -77,6 +78,8 @@ static int put(Manager *manager, sd_bus_message *call, Block *block, Error *erro
     if (r < 0)
         return r;
     record_change(manager, AUDIT_BLOCK, block, block->by);
+    /* No pool is one agent's. Those of the others come back with their next task. */
+    (void) pools_drop(manager, NULL);
     refuse_creations(manager, PHASE_QUEUED);
     refuse_creations(manager, PHASE_STARTING);
     (void) sd_bus_reply_method_return(call, NULL);

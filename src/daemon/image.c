@@ -1,6 +1,7 @@
 #include "daemon/image.h"
 
 #include "daemon/import.h"
+#include "daemon/pool.h"
 #include "daemon/task.h"
 #include "policy/settings.h"
 
@@ -110,7 +111,7 @@ int image_import(Manager *manager, sd_bus_message *call, const Caller *caller, E
 }
 
 static bool is_used_by(const Task *task, const char *name) {
-    return task_is_live(task) && streq(message_text(&task->spec.message, FIELD_IMAGE), name);
+    return task_is_live(task) && !task->standby.is_one && streq(message_text(&task->spec.message, FIELD_IMAGE), name);
 }
 
 static int append_users(sd_bus_message *reply, const Manager *manager, const Caller *caller, const char *name) {
@@ -218,6 +219,7 @@ static bool is_held(const char *hash, void *userdata) {
 }
 
 int image_sweep(Manager *manager, uint64_t *freed, Error *error) {
+    pools_drop_stale(manager);
     return image_store_sweep(is_held, manager, freed, error);
 }
 

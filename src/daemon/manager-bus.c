@@ -7,6 +7,7 @@
 #include "daemon/block.h"
 #include "daemon/image.h"
 #include "daemon/order.h"
+#include "daemon/pool.h"
 #include "daemon/quota.h"
 #include "daemon/reader.h"
 #include "daemon/reception.h"
@@ -61,6 +62,8 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("GetTask", ROLE_READ, "s", "id\0", "o", "task\0", get_task) \
     X("ListTasks", ROLE_READ, "", "", "a(ssssso)", "tasks\0", list_tasks) \
     X("ListQuotas", ROLE_READ, "", "", "a(sua{st}a{st})", "quotas\0", quota_list) \
+    X("ListPools", ROLE_READ, "", "", "a(susssttas)", "pools\0", pools_list) \
+    X("DropPools", ROLE_RUN, "", "", "", "", pools_empty) \
     X("OpenAudit", ROLE_READ, "sa{sv}", "task\0options\0", "h", "records\0", reader_call) \
     X("ReadAudit", ROLE_READ, "sa{sv}", "task\0options\0", "sa{sv}", "records\0details\0", reader_call) \
     X("ReadMetrics", ROLE_READ, "", "", "s", "text\0", reader_call) \

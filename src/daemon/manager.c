@@ -5,6 +5,7 @@
 #include "daemon/block.h"
 #include "daemon/import.h"
 #include "daemon/manager-bus.h"
+#include "daemon/pool.h"
 #include "daemon/reader.h"
 #include "daemon/reception.h"
 #include "daemon/restart.h"
@@ -131,6 +132,8 @@ int manager_start(Manager *manager, Error *error) {
     manager->refusals = (Refusals){manager_record, manager};
     TAILQ_INIT(&manager->imports);
     TAILQ_INIT(&manager->readers);
+    TAILQ_INIT(&manager->pools.all);
+    TAILQ_INIT(&manager->pools.emptyings);
     TAILQ_INIT(&manager->volume_creations);
     if ((r = sd_event_new(&manager->event)) < 0 || (r = restart_watch_signals(manager)) < 0 ||
         (r = queue_start(manager)) < 0 ||
@@ -159,6 +162,7 @@ void manager_done(Manager *manager) {
     imports_done(manager);
     readers_done(manager);
     volumes_done(manager);
+    pools_done(manager);
     while (!TAILQ_EMPTY(&manager->tasks))
         task_free(TAILQ_FIRST(&manager->tasks));
     queue_done(manager);

@@ -23,10 +23,21 @@
 typedef struct Approval Approval;
 typedef struct Blocking Blocking;
 typedef struct Change Change;
+typedef struct Emptying Emptying;
 typedef struct Import Import;
+typedef struct Pool Pool;
 typedef struct Reader Reader;
 typedef struct Task Task;
 typedef struct VolumeCreation VolumeCreation;
+
+/* See pool.h. */
+typedef struct Pools {
+    TAILQ_HEAD(, Pool) all; /* the last to be used first */
+    TAILQ_HEAD(, Emptying) emptyings;
+    sd_event_source *timer;
+    bool is_woken;      /* the timer is set for a change */
+    uint64_t due_since; /* while claims put it off */
+} Pools;
 
 typedef struct Manager {
     sd_event *event;
@@ -43,6 +54,7 @@ typedef struct Manager {
     sd_event_source *refusal_timer;
     FilterCache filters;
     Queue queue;
+    Pools pools;
     uint64_t next_cpu;
     sd_event_source *drain; /* once it has been told to exit */
     uint64_t drain_deadline;

@@ -20,7 +20,7 @@
 
 typedef struct Order {
     Profile *profile;
-    Limits maximum;
+    Limits usual, maximum; /* the profile's, before any option */
     char *name, *agent, **labels;
     bool is_run, bound;
     char *request;
@@ -101,6 +101,13 @@ static int set_patience(Order *order, const char *value, Error *error) {
     return quantity_parse_within(QUANTITY_TIME, value, USEC_PER_MSEC, UNLIMITED, &order->patience, error);
 }
 
+static int set_pool(Order *order, const char *value, Error *error) {
+    if (!streq(value, "0"))
+        return error_set(error, ERROR_ABOVE_CEILING, "only a profile can set this, but 0 asks for a cold start");
+    order->profile->pool_size = 0;
+    return 0;
+}
+
 /* check_access() has seen to it, since it counts for the options before it too. */
 static int skip_override(Order *order, const char *value, Error *error) {
     return 0;
@@ -124,6 +131,7 @@ static const struct {
                    {"RequestId", set_request},
                    {"WaitForCapacity", set_waiting},
                    {"CapacityWaitSec", set_patience},
+                   {"WarmPool", set_pool},
                    {"Snapshot", set_snapshot}};
 
 static int apply_value(Order *order, const Option *option, const char *value, Error *error) {
@@ -226,6 +234,7 @@ static int read_order(sd_bus_message *call, const Caller *caller, Order *order, 
     r = profile_load(profile_directories, isempty(profile) ? "default" : profile, &order->profile, error);
     if (r < 0 || (r = check_access(call, caller, order, error)) < 0)
         return r;
+    order->usual = order->profile->limits;
     order->maximum = profile_maximum(order->profile);
 
     if (order->parent && (r = inherit(order, caller, error)) < 0)
@@ -252,7 +261,7 @@ static int check_name(const Manager *manager, uid_t owner, const Order *order, E
 }
 
 /* 60 random bits, in letters and digits that cannot be taken for one another. */
-static int add_id(Draft *spec, Error *error) {
+int order_add_id(Draft *spec, Error *error) {
     static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
     char id[TASK_ID_LENGTH + 1] = "";
 
@@ -262,6 +271,12 @@ static int add_id(Draft *spec, Error *error) {
         id[i] = alphabet[id[i] & 31];
     draft_text(spec, FIELD_TASK, id);
     return 0;
+}
+
+/* Tasks take turns at the processors, or all would crowd onto the first. */
+void order_add_processors(Manager *manager, const Limits *limits, Draft *spec) {
+    draft_number(spec, FIELD_FIRST_CPU, manager->next_cpu);
+    manager->next_cpu += limits_cpu_count(limits);
 }
 
 static int place(Manager *manager, const Task *parent, sd_bus_message *call, const Caller *caller, Error *error) {
@@ -279,7 +294,8 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
         (r = check_name(manager, caller->uid, &order, error)) < 0 ||
         (r = tier_check_host(tier_by_name(order.profile->isolation), error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
-        (r = add_id(&spec, error)) < 0 || (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0 ||
+        (r = order_add_id(&spec, error)) < 0 ||
+        (r = filter_cache_add(&manager->filters, order.profile, &spec, error)) < 0 ||
         (r = image_store_add_to_spec(order.profile, &spec, error)) < 0)
         return r;
 
@@ -309,6 +325,8 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
     draft_texts(&spec, FIELD_VOLUME, profile->volumes);
     draft_texts(&spec, FIELD_READ_ONLY_PATH, profile->read_only_paths);
     limits_to_draft(&profile->limits, &spec);
+    limits_to_field(&order.usual, &spec, FIELD_PROFILE_LIMITS);
+    draft_number(&spec, FIELD_POOL_SIZE, profile->pool_size);
     egress_to_draft(profile, &spec);
     buffer_append(&spec.buffer, buffer_data(&order.options.buffer), order.options.buffer.size);
     spec.buffer.failed |= order.options.buffer.failed;
@@ -316,9 +334,7 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
     if (r < 0 || (parent && (r = fork_complete_spec(parent, order.snapshot, &spec, error)) < 0))
         return r;
 
-    /* Tasks take turns at the processors, or all would crowd onto the first. */
-    draft_number(&spec, FIELD_FIRST_CPU, manager->next_cpu);
-    manager->next_cpu += limits_cpu_count(&profile->limits);
+    order_add_processors(manager, &profile->limits, &spec);
     return task_create(manager, &spec, &order.command, call, error);
 }
 

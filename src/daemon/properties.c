@@ -33,6 +33,14 @@ void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit
     properties->units++;
 }
 
+void properties_begin_change(Properties *properties, sd_bus *bus, const char *unit) {
+    int r = sd_bus_message_new_method_call(bus, &properties->message, SYSTEMD, "SetUnitProperties");
+
+    if (r >= 0)
+        r = sd_bus_message_append(properties->message, "sb", unit, true);
+    properties->result = r < 0 ? r : sd_bus_message_open_container(properties->message, 'a', "(sv)");
+}
+
 void properties_add(Properties *properties, const char *name, const char *type, ...) {
     va_list arguments;
     int r = properties->result;
@@ -75,7 +83,8 @@ void properties_add_rlimit(Properties *properties, const char *name, uint64_t va
 int properties_send(Properties *properties, sd_bus_message_handler_t handler, void *userdata, sd_bus_slot **ret_slot) {
     int r = properties->result;
 
-    if (r < 0 || (r = end_unit(properties)) < 0 || (r = sd_bus_message_close_container(properties->message)) < 0)
+    if (r < 0 || (properties->units > 0 && (r = end_unit(properties)) < 0) ||
+        (r = sd_bus_message_close_container(properties->message)) < 0)
         return r;
     return sd_bus_call_async(NULL, ret_slot, properties->message, handler, userdata, UINT64_MAX);
 }

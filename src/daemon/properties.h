@@ -18,6 +18,8 @@ void properties_done(Properties *properties);
 
 /* What is added from now on is this unit's. All of a call's units come to exist in one step, or none does. */
 void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit);
+/* In place of that: the call is SetUnitProperties, for a unit that is there. */
+void properties_begin_change(Properties *properties, sd_bus *bus, const char *unit);
 void properties_add(Properties *properties, const char *name, const char *type, ...);
 /* ExecStart=, for a program without arguments in cordon's own directory. */
 void properties_add_program(Properties *properties, const char *program);

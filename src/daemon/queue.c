@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/timer.h"
+#include "daemon/pool.h"
 #include "daemon/quota.h"
 #include "daemon/task.h"
 #include "unit/disk.h"
@@ -28,9 +29,9 @@ int queue_enter(Task *task, Error *error) {
     AUTO_FREE const char **groups = message_texts(spec, FIELD_OWNER_GROUP);
     Ticket *ticket = &task->ticket;
 
-    Account *account = groups ? account_get(task->manager, (uid_t) message_number(spec, FIELD_OWNER_UID, 0),
-                                            message_text(spec, FIELD_OWNER) ?: "", (char *const *) groups)
-                              : NULL;
+    /* A standby's groups are those of when its pool was opened. */
+    const char *name = task->standby.pool ? NULL : message_text(spec, FIELD_OWNER) ?: "";
+    Account *account = groups ? account_get(task->manager, manager_owner_of(task), name, (char *const *) groups) : NULL;
     if (!account)
         return error_oom(error);
     manager_dispatch(task->manager);
@@ -48,6 +49,8 @@ int queue_enter(Task *task, Error *error) {
 void queue_leave(Task *task) {
     if (task->ticket.is_admitted)
         task->manager->queue.last_exit = now_usec(CLOCK_MONOTONIC);
+    if (task->standby.is_one)
+        task->manager->queue.last_standby_exit = task->manager->queue.last_exit;
     manager_dispatch(task->manager);
 }
 
@@ -59,7 +62,7 @@ static Task *next_in_turn(Manager *manager, bool admitted) {
         const Ticket *ticket = &task->ticket;
 
         if (task->phase == PHASE_QUEUED && ticket->is_admitted == admitted && ticket->pass != manager->queue.pass &&
-            (!next || ticket->account->turn < next->ticket.account->turn))
+            !task->standby.partner && (!next || ticket->account->turn < next->ticket.account->turn))
             next = task;
     }
     if (next)
@@ -67,23 +70,34 @@ static Task *next_in_turn(Manager *manager, bool admitted) {
     return next;
 }
 
-static Fit judge(const Host *host, const Task *task, uint64_t now, Error *error) {
-    const Amounts *claim = &task->ticket.claim;
+/* Standbys do not count against a task, but they hold real memory, processes and room on the disk until they are gone.
+ */
+static Fit make_way(Fit fit, const Task *task, const Account *account) {
+    return (fit == FIT_SOON || fit == FIT_LATER) && pools_drop(task->manager, account) ? FIT_SOON : fit;
+}
+
+static Fit judge(const Host *host, const Task *task, bool is_warm, uint64_t now, Error *error) {
+    const Account *account = task->ticket.account;
+    Amounts claim = task->ticket.claim;
     Error other;
 
-    Fit fit = share_fit(&task->ticket.account->share, SCOPE_OWNER, claim, error);
-    Fit hosts = share_fit(&host->share, SCOPE_HOST, claim, &other);
+    if (is_warm)
+        claim.of[RESOURCE_MEMORY] = claim.of[RESOURCE_PROCESSES] = 0;
+    Fit fit = make_way(share_fit(&account->share, SCOPE_OWNER, &claim, error), task, account);
+    Fit hosts = make_way(share_fit(&host->share, SCOPE_HOST, &claim, &other), task, NULL);
     if (hosts > fit) {
         fit = hosts;
         *error = other;
     }
 
-    Fit disks = room_fit(&host->room, claim->of[RESOURCE_SCRATCH]);
+    Fit disks = is_warm ? FIT_NOW : room_fit(&host->room, claim.of[RESOURCE_SCRATCH]);
+    if (disks == FIT_SOON)
+        (void) pools_drop(task->manager, NULL);
     if (disks > FIT_SOON && task->manager->queue.last_exit + DISK_LAG_USEC > now &&
-        now - task->ticket.since < DISK_LAG_USEC)
+        now - MAX(task->ticket.since, task->manager->queue.last_standby_exit) < DISK_LAG_USEC)
         disks = FIT_SOON;
     if (disks > fit)
-        (void) disk_refuse(CORDON_SCRATCH_DIR, "ScratchSize=", claim->of[RESOURCE_SCRATCH], host->room.spare, error);
+        (void) disk_refuse(CORDON_SCRATCH_DIR, "ScratchSize=", claim.of[RESOURCE_SCRATCH], host->room.spare, error);
     return MAX(fit, disks);
 }
 
@@ -113,8 +127,9 @@ static bool may_stay(Task *task, Fit fit, uint64_t now, Error *error) {
 static bool admit(Host *host, Task *task, Error *error) {
     Ticket *ticket = &task->ticket;
     uint64_t now = now_usec(CLOCK_MONOTONIC);
+    Task *standby = pools_find_standby(task);
 
-    Fit fit = judge(host, task, now, error);
+    Fit fit = judge(host, task, standby, now, error);
     /* An owner's waiting tasks keep their order, or small ones could pass a large one for ever. */
     if (fit == FIT_NOW && ticket->patience > 0 && ticket->account->stalled) {
         fit = FIT_LATER;
@@ -127,7 +142,10 @@ static bool admit(Host *host, Task *task, Error *error) {
     ticket->account->turn = ++task->manager->queue.turn;
     ticket->is_waiting = false;
     ticket->is_admitted = true;
+    if (standby)
+        standby_offer(standby, task);
     quota_add(host, task);
+    pools_note_use(task);
     return false;
 }
 
@@ -173,6 +191,7 @@ static int on_due(sd_event_source *source, void *userdata) {
     Host host = quota_count(manager);
     bool undecided = admit_all(manager, &host);
     launch_all(manager, host.starting);
+    pools_wake(manager);
 
     uint64_t retirement = accounts_retire(manager);
     (void) timer_set(manager->event, &manager->queue.timer, undecided ? RETRY_USEC : retirement, on_timer, manager);

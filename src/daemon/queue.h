@@ -25,7 +25,7 @@ typedef struct Queue {
     TAILQ_HEAD(, Account) accounts;
     sd_event_source *due, *timer;
     uint64_t pass, turn;
-    uint64_t last_exit; /* of a task, on the monotonic clock */
+    uint64_t last_exit, last_standby_exit; /* on the monotonic clock */
 } Queue;
 
 int queue_start(Manager *manager);

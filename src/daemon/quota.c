@@ -29,7 +29,7 @@ Amounts quota_claim(const Task *task) {
 void quota_add(Host *host, const Task *task) {
     Share *share = &task->ticket.account->share;
     Amounts claim = task->ticket.claim;
-    bool is_built = task->built || task->phase > PHASE_STARTING;
+    bool is_built = task->built || task->phase > PHASE_STARTING || task->standby.partner;
 
     claim.of[RESOURCE_SCRATCH] += MIN(task->ledger.store_used, 1024 * TIB);
     if (!is_built)
@@ -42,6 +42,12 @@ void quota_add(Host *host, const Task *task) {
     amounts_add(&host->share.used, &counted);
     host->room.held += claim.of[RESOURCE_SCRATCH];
 
+    if (task->standby.is_one) {
+        amounts_add(&share->pooled, &counted);
+        amounts_add(&host->share.pooled, &counted);
+        host->room.leaving += claim.of[RESOURCE_SCRATCH];
+        return;
+    }
     if (!task_is_live(task))
         host->room.leaving += claim.of[RESOURCE_SCRATCH];
     else if (is_built)
@@ -67,10 +73,10 @@ Host quota_count(Manager *manager) {
         if (!account)
             continue;
         account->task_count++;
-        account->queued += task->phase <= PHASE_STARTING;
+        account->queued += task->phase <= PHASE_STARTING && !task->standby.is_one;
         account->waiting += task->ticket.is_waiting;
         host.waiting += task->ticket.is_waiting;
-        host.starting += task->phase == PHASE_STARTING;
+        host.starting += task->phase == PHASE_STARTING && !task->standby.is_one;
         if (task->ticket.is_admitted)
             quota_add(&host, task);
     }
@@ -123,7 +129,7 @@ int quota_measure_account(Account *account, bool exactly, Error *error) {
 static uint64_t scratch_left(const Share *share) {
     uint64_t ceiling = share->ceiling.of[RESOURCE_SCRATCH];
 
-    return ceiling - MIN(ceiling, share->used.of[RESOURCE_SCRATCH]);
+    return ceiling - MIN(ceiling, share_taken(share, RESOURCE_SCRATCH));
 }
 
 uint64_t quota_disk_room(const Task *task) {

@@ -218,7 +218,7 @@ static void describe_tasks(const Manager *manager, const Caller *caller, Buffer 
     const Task *task;
 
     TAILQ_FOREACH (task, &manager->tasks, link)
-        if (caller_may(caller, ROLE_READ, manager_owner_of(task)))
+        if (!task->standby.is_one && caller_may(caller, ROLE_READ, manager_owner_of(task)))
             counts[task->ledger.state]++;
     buffer_append_string(text, "# HELP cordon_tasks Tasks that exist now, by state.\n# TYPE cordon_tasks gauge\n");
     for (TaskState state = 0; state < TASK_STATE_COUNT; state++)

@@ -11,12 +11,17 @@
 #include "policy/audit-level.h"
 #include "policy/egress.h"
 #include "policy/tier.h"
+#include "unit/standby.h"
 #include "unit/watcher.h"
 
 /* The limits themselves are on the payload cgroup. The unit's are these higher, for keeper, init and file calls. */
 #define MEMORY_HEADROOM (384 * MIB)
 #define PROCESS_HEADROOM (JOBS_RUNNING_MAX + 16)
 #define CPU_HEADROOM_PERCENT 100
+
+/* Of a standby that is being built, against the 100 of its owner's tasks. Not the least there is, since it takes locks
+ * that they need. */
+#define BUILDING_CPU_WEIGHT UINT64_C(10)
 
 /* Mostly for the kernel's socket buffers: those of the first 64 connections may grow to 6M. */
 #define GATE_MEMORY (512 * MIB)
@@ -37,17 +42,27 @@ static int seal(const Buffer *spec) {
     return r < 0 ? r : TAKE_FD(fd);
 }
 
-static void add_common(Properties *properties, const Spec *spec, const char *role, Name runtime) {
+static void add_description(Properties *properties, const Spec *spec, const char *role) {
     const Message *message = &spec->message;
     char description[256];
 
     /* Every user can read a unit's properties, so they hold nothing that another user chose. */
-    if (message_number(message, FIELD_OWNER_UID, 0) == 0)
+    if (spec_is_standby(message))
+        snprintf(description, sizeof(description), "cordon %s %s (unused, in a pool)", role, spec->id);
+    else if (message_number(message, FIELD_OWNER_UID, 0) == 0)
         snprintf(description, sizeof(description), "cordon %s %s (profile %s, owner root)", role,
                  message_text(message, FIELD_NAME) ?: spec->id, message_text(message, FIELD_PROFILE));
     else
         snprintf(description, sizeof(description), "cordon %s %s", role, spec->id);
     properties_add(properties, "Description", "s", description);
+}
+
+static void add_common(Properties *properties, const Spec *spec, const char *role, Name runtime) {
+    const Message *message = &spec->message;
+
+    add_description(properties, spec, role);
+    if (spec_is_standby(message))
+        properties_add(properties, "CPUWeight", "t", BUILDING_CPU_WEIGHT);
     properties_add(properties, "Documentation", "as", 1, "man:cordonctl(1)");
     properties_add(properties, "Slice", "s", layout_slice(message).text);
     properties_add(properties, "After", "as", 1, "systemd-journald.service");
@@ -62,11 +77,24 @@ static void add_common(Properties *properties, const Spec *spec, const char *rol
     properties_add(properties, "LogRateLimitBurst", "u", 100000000U);
 }
 
+static void add_limits(Properties *properties, const Message *spec) {
+    Limits limits = tier_host_limits(spec);
+
+    properties_add(properties, "MemoryMax", "t", limits.of[LIMIT_MEMORY] + MEMORY_HEADROOM);
+    properties_add(properties, "TasksMax", "t", limits.of[LIMIT_PROCESSES] + PROCESS_HEADROOM);
+    properties_add(properties, "CPUQuotaPerSecUSec", "t",
+                   (limits.of[LIMIT_CPU] + CPU_HEADROOM_PERCENT) * USEC_PER_SEC / 100);
+}
+
+uint64_t systemd_backstop(const Message *spec) {
+    Limits limits = limits_from_message(spec);
+    uint64_t hold = egress_on_denied(spec) == ON_DENIED_FREEZE ? limits.of[LIMIT_HOLD] : 0;
+
+    return saturating_add(limits.of[LIMIT_RUNTIME], limits.of[LIMIT_COLLECT] + hold + START_PATIENCE_USEC);
+}
+
 /* Its programs are in units/10-programs.conf.in. */
 static void add_task(Properties *properties, const Spec *spec, int spec_fd, int startup) {
-    Limits limits = tier_host_limits(&spec->message);
-    uint64_t hold = egress_on_denied(&spec->message) == ON_DENIED_FREEZE ? limits.of[LIMIT_HOLD] : 0;
-
     add_common(properties, spec, "task", layout_runtime(spec->id, NULL));
     /* Not Requires=: a task whose gate has died goes on, without a network. */
     properties_add(properties, "Wants", "as", 1, layout_gate_unit(spec->id).text);
@@ -84,13 +112,9 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
 
     properties_add(properties, "DelegateControllers", "as", 4, "cpu", "memory", "io", "pids");
     properties_add(properties, "OOMPolicy", "s", "continue");
-    properties_add(properties, "MemoryMax", "t", limits.of[LIMIT_MEMORY] + MEMORY_HEADROOM);
-    properties_add(properties, "TasksMax", "t", limits.of[LIMIT_PROCESSES] + PROCESS_HEADROOM);
-    properties_add(properties, "CPUQuotaPerSecUSec", "t",
-                   (limits.of[LIMIT_CPU] + CPU_HEADROOM_PERCENT) * USEC_PER_SEC / 100);
-    /* A backstop, behind every clock of the keeper's. */
+    add_limits(properties, &spec->message);
     properties_add(properties, "RuntimeMaxUSec", "t",
-                   saturating_add(limits.of[LIMIT_RUNTIME], limits.of[LIMIT_COLLECT] + hold + START_PATIENCE_USEC));
+                   saturating_add(systemd_backstop(&spec->message), message_number(&spec->message, FIELD_STANDBY, 0)));
 }
 
 /* For a unit that lives and dies with the task's. DynamicUser= has made its file system read-only. */
@@ -184,6 +208,48 @@ int systemd_start_task(Task *task, int startup, int gate, sd_bus_message_handler
         if (grants->items[i].mint)
             r = add_minter(&properties, task, i);
     return r < 0 ? r : properties_send(&properties, handler, task, &task->systemd_call);
+}
+
+static int restore_weight(sd_bus *bus, Name unit, sd_bus_message_handler_t handler, Task *task) {
+    AUTO(properties_done) Properties properties = {0};
+
+    properties_begin_change(&properties, bus, unit.text);
+    properties_add(&properties, "CPUWeight", "t", UNLIMITED);
+    return properties_send(&properties, handler, task, task ? &task->systemd_call : NULL);
+}
+
+int systemd_restore_priority(Task *task, sd_bus_message_handler_t handler) {
+    int r = restore_weight(task->manager->bus, layout_gate_unit(task->spec.id), NULL, NULL);
+
+    task->systemd_call = sd_bus_slot_unref(task->systemd_call);
+    return r < 0 ? r : restore_weight(task->manager->bus, layout_unit(task->spec.id), handler, task);
+}
+
+int systemd_change_limits(Task *task, const Message *order, sd_bus_message_handler_t handler) {
+    Limits built = limits_from_message(&task->spec.message), wanted = limits_from_message(order);
+    AUTO(properties_done) Properties properties = {0};
+
+    if (built.of[LIMIT_MEMORY] == wanted.of[LIMIT_MEMORY] && built.of[LIMIT_CPU] == wanted.of[LIMIT_CPU] &&
+        built.of[LIMIT_PROCESSES] == wanted.of[LIMIT_PROCESSES])
+        return 0;
+    properties_begin_change(&properties, task->manager->bus, layout_unit(task->spec.id).text);
+    add_limits(&properties, order);
+
+    int r = properties_send(&properties, handler, task, &task->systemd_call);
+    return r < 0 ? r : 1;
+}
+
+static void describe(const Task *task, Name unit, const char *role) {
+    AUTO(properties_done) Properties properties = {0};
+
+    properties_begin_change(&properties, task->manager->bus, unit.text);
+    add_description(&properties, &task->spec, role);
+    (void) properties_send(&properties, NULL, NULL, NULL);
+}
+
+void systemd_describe_task(const Task *task) {
+    describe(task, layout_unit(task->spec.id), "task");
+    describe(task, layout_gate_unit(task->spec.id), "gate of");
 }
 
 void systemd_stop_task(sd_bus *bus, const char *id) {

@@ -122,6 +122,8 @@ static int get_property(sd_bus *bus, const char *path, const char *interface, co
         return sd_bus_message_append(reply, "s", task_result_name(task->ledger.result));
     if (streq(name, "Held"))
         return sd_bus_message_append(reply, "b", task->ledger.held && task->ledger.state == TASK_FROZEN);
+    if (streq(name, "Warm"))
+        return sd_bus_message_append(reply, "b", message_flag(&task->spec.message, FIELD_WARM));
     if (streq(name, "Labels"))
         return append_labels(reply, task);
     return streq(name, "Limits") ? append_limits(reply, task) : append_usage(reply, task);
@@ -149,6 +151,7 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_PROPERTY("Unit", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Isolation", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Image", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Warm", "b", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Labels", "a{ss}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Limits", "a{st}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("StartTimestamp", "t", NULL, offsetof(Task, ledger.started), SD_BUS_VTABLE_PROPERTY_CONST),

@@ -29,8 +29,12 @@ void task_refuse(Task *task, const Error *error) {
 }
 
 void task_check_ready(Task *task) {
-    if (task->phase == PHASE_STARTING && task->built && !task->keeper && !gate_is_behind(&task->gate) &&
-        !task->ticket.account->limiting && task_claim(task) < 0)
+    if (task->phase != PHASE_STARTING || !task->built || task->keeper || gate_is_behind(&task->gate) ||
+        task->ticket.account->limiting)
+        return;
+
+    AUTO(draft_done) Draft claim = draft_new(MESSAGE_CLAIM, 0);
+    if ((task->standby.is_one ? standby_settle(task) : task_claim(task, &claim)) < 0)
         task_fail(task, "its keeper cannot be reached");
 }
 
@@ -38,6 +42,8 @@ void task_check_ready(Task *task) {
 static int on_startup_message(Link *link, const Message *message, void *userdata) {
     Task *task = userdata;
 
+    if (message->type == MESSAGE_CLAIM && message->fd_count == 1)
+        return standby_meet_usher(task, TAKE_FD(link_stream(link)->fds[0]));
     if (message->type == MESSAGE_ERROR && !task->failure.message[0])
         task->failure.kind = (ErrorKind) message_number(message, FIELD_ERROR_KIND, ERROR_FAILED);
     if (message->type == MESSAGE_ERROR)
@@ -73,6 +79,20 @@ static int on_start_overdue(sd_event_source *source, uint64_t now, void *userdat
     return 0;
 }
 
+int task_keep_identity(Task *task, const Message *spec) {
+    Draft draft = spec_identity(spec);
+    AUTO(spec_done) Spec other = {0};
+
+    int r = spec_from_draft(&draft, &other);
+    if (r >= 0) {
+        Spec whole = task->spec;
+
+        task->spec = other;
+        other = whole;
+    }
+    return r;
+}
+
 static int launch(Task *task) {
     Manager *manager = task->manager;
     AUTO(draft_done) Draft handover = draft_new(MESSAGE_READY, 0);
@@ -85,8 +105,8 @@ static int launch(Task *task) {
         return -errno;
     AUTO_CLOSE int theirs = pair[1];
 
-    int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, false), on_startup_message, task_on_link_close, task,
-                     &task->startup);
+    int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, task->standby.is_one), on_startup_message,
+                     task_on_link_close, task, &task->startup);
     if (r >= 0)
         r = link_send_fds(task->startup, &handover, &to_gate, 1);
     if (r >= 0)
@@ -99,25 +119,23 @@ static int launch(Task *task) {
         (r = account_limit_slice(task->ticket.account)) < 0)
         return r;
 
-    Draft draft = spec_identity(&task->spec.message);
-    AUTO(spec_done) Spec other = {0};
-    if (spec_from_draft(&draft, &other) >= 0) {
-        Spec whole = task->spec;
-
-        task->spec = other;
-        other = whole;
-    }
+    (void) task_keep_identity(task, &task->spec.message);
     return 0;
+}
+
+bool task_has_large_options(const Task *task) {
+    size_t size = 0;
+
+    FIELD_FOREACH (value, &task->spec.message)
+        size += value.field == FIELD_ORDER ? value.size : 0;
+    return size > OPTIONS_SIZE_FREE;
 }
 
 /* Setup keeps the options in /run, which is small, has no quotas, and is needed by all of the host's services. */
 static int check_runtime_room(Task *task) {
     struct statvfs room;
-    size_t size = 0;
 
-    FIELD_FOREACH (value, &task->spec.message)
-        size += value.field == FIELD_ORDER ? value.size : 0;
-    if (size <= OPTIONS_SIZE_FREE || manager_owner_of(task) == 0 || statvfs(CORDON_RUNTIME_DIR, &room) < 0 ||
+    if (!task_has_large_options(task) || manager_owner_of(task) == 0 || statvfs(CORDON_RUNTIME_DIR, &room) < 0 ||
         room.f_bavail >= room.f_blocks / 2)
         return 0;
     task->failure.kind = ERROR_HOST_DISK_FULL;

@@ -14,6 +14,7 @@
 #include "daemon/systemd.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
+#include "unit/standby.h"
 
 /* A keeper that has not obeyed by then is left to systemd. */
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
@@ -72,6 +73,7 @@ void task_free(Task *task) {
     while (!TAILQ_EMPTY(&task->pending))
         pending_free(task, TAILQ_FIRST(&task->pending));
     approvals_drop(task, true);
+    standby_done(task);
     fork_free(task->fork);
     journal_free(task->journal);
     gate_done(&task->gate);
@@ -151,6 +153,7 @@ void task_leave(Task *task) {
     Manager *manager = task->manager;
     Error error;
 
+    standby_note_leaving(task);
     task->phase = PHASE_LEAVING;
     task->keeper = link_free(task->keeper);
     task->startup = link_free(task->startup);
@@ -236,6 +239,7 @@ static void on_claimed(Task *task) {
     task->timer = sd_event_source_disable_unref(task->timer);
     refresh(task);
     task->announced = true;
+    standby_note_running(task);
     signal_emit(task, ROLE_READ, "TaskNew", "so", task->spec.id, task->path.text);
 
     if (task->abandoned)
@@ -285,7 +289,7 @@ static int on_keeper_message(Link *link, const Message *message, void *userdata)
         task->timer = sd_event_source_disable_unref(task->timer);
     /* A Stop() that the keeper accepted is answered when the task is gone. */
     if (pending && (pending->method || message->type == MESSAGE_ERROR)) {
-        task->has_run |= sd_bus_message_is_method_call(pending->call, NULL, "Run") > 0;
+        task->abandoned |= sd_bus_message_is_method_call(pending->call, NULL, "Run") > 0;
         method_reply(pending->method, message, link_stream(link)->fds, pending->call);
         pending_free(task, pending);
     }
@@ -303,7 +307,7 @@ void task_on_link_close(Link *link, int code, void *userdata) {
     task_leave(task);
 }
 
-static int connect_keeper(Task *task) {
+int task_connect_keeper(Task *task) {
     int fd = layout_connect(task->spec.id, RUNTIME_CONTROL);
     if (fd < 0)
         return fd;
@@ -311,11 +315,11 @@ static int connect_keeper(Task *task) {
                     task, &task->keeper);
 }
 
-int task_claim(Task *task) {
-    AUTO(draft_done) Draft claim = draft_new(MESSAGE_CLAIM, ID_CLAIM);
+int task_claim(Task *task, Draft *claim) {
+    int r = task->keeper ? 0 : task_connect_keeper(task);
 
-    int r = connect_keeper(task);
-    return r < 0 ? r : link_send(task->keeper, &claim);
+    draft_set_id(claim, ID_CLAIM);
+    return r < 0 ? r : link_send(task->keeper, claim);
 }
 
 static void on_creator_gone(void *userdata) {
@@ -359,6 +363,36 @@ int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *c
     return 0;
 }
 
+int task_create_standby(Manager *manager, Draft *spec, Pool *pool, Task **ret, Error *error) {
+    AUTO(task_freep) Task *task = task_new(manager);
+    if (!task || spec_from_draft(spec, &task->spec) < 0)
+        return error_oom(error);
+
+    task->phase = PHASE_STARTING;
+    task->standby = (Standby){.is_one = true, .pool = pool};
+    set_path(task);
+    int r = gate_init(task, error) ?: queue_enter(task, error);
+    if (r >= 0)
+        *ret = TAKE_PTR(task);
+    return r;
+}
+
+int task_succeed(Task *task, Task *order) {
+    task->creation = TAKE_PTR(order->creation);
+    task->charge = order->charge;
+    task->command = order->command;
+    task->ticket = order->ticket;
+    task->abandoned = order->abandoned;
+    order->charge = (Charge){0};
+    order->command = (Draft){0};
+    order->ticket.is_admitted = false;
+
+    TAILQ_REMOVE(&task->manager->tasks, task, link);
+    TAILQ_INSERT_BEFORE(order, task, link);
+    task_free(order);
+    return track_creator(task, sd_bus_message_get_sender(task->creation));
+}
+
 Task *task_recover(Manager *manager, const char *id) {
     AUTO(task_freep) Task *task = task_new(manager);
     if (!task)
@@ -373,9 +407,11 @@ Task *task_recover(Manager *manager, const char *id) {
 
     set_path(task);
     /* Nobody knows of one that was never claimed. It only counts against the quotas until it has gone. */
-    task->phase = task->ledger.started == 0 || connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
+    task->phase = task->ledger.started == 0 || task_connect_keeper(task) < 0 ? PHASE_LEAVING : PHASE_CONNECTED;
     refresh(task);
     task->announced = task->ledger.started > 0;
+    task->standby.is_one = spec_is_standby(&task->spec.message);
+    standby_note_running(task);
     if (queue_enter(task, &(Error){0}) < 0) {
         systemd_stop_task(manager->bus, id);
         return NULL;

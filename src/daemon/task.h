@@ -6,6 +6,7 @@
 #include "daemon/departure.h"
 #include "daemon/gate.h"
 #include "daemon/method.h"
+#include "daemon/standby.h"
 #include "daemon/tenant.h"
 #include "unit/layout.h"
 #include "unit/ledger.h"
@@ -36,9 +37,9 @@ struct Task {
     Phase phase;
     Ledger ledger;
     Ticket ticket;
+    Standby standby;
     bool announced; /* callers know of it */
-    bool abandoned; /* its creator has left the bus */
-    bool has_run;   /* its Run has been answered, which the keeper does just before it says that it has ended */
+    bool abandoned; /* its creator has left the bus, or has the answer to their Run */
 
     sd_bus_message *creation; /* the Run or CreateTask that waits */
     Charge charge;            /* for that */
@@ -60,6 +61,10 @@ struct Task {
 
 /* Queues a task, and takes over both Drafts. `command` is empty unless the call is a Run. */
 int task_create(Manager *manager, Draft *spec, Draft *command, sd_bus_message *call, Error *error);
+/* One that is admitted already, and has yet to be launched. */
+int task_create_standby(Manager *manager, Draft *spec, Pool *pool, Task **ret, Error *error);
+/* A standby takes over the creator and the admission of a queued task, and frees that, also on failure. */
+int task_succeed(Task *task, Task *order);
 /* Finds a task that an earlier cordond started. NULL if it cannot tell whose it is. */
 Task *task_recover(Manager *manager, const char *id);
 void task_free(Task *task);
@@ -79,8 +84,14 @@ void task_check_gone(Task *task);
 /* Its creator has learned its ID, and unless it is bound to them, may leave. */
 void task_release_creator(Task *task);
 
-/* For task-launch.c. */
-int task_claim(Task *task);
+/* Such options cost room in /run, which is checked at a cold start. */
+bool task_has_large_options(const Task *task);
+
+/* For task-launch.c and standby.c. Only a standby's claim has fields. */
+int task_connect_keeper(Task *task);
+int task_claim(Task *task, Draft *claim);
+/* Replaces its spec with the identity of this one, which may be the same. */
+int task_keep_identity(Task *task, const Message *spec);
 /* The first cause is the one that the creator hears. */
 void task_note_failure(Task *task, const char *format, ...) PRINTF(2, 3);
 /* There is no keeper to talk to any more. This may free the task. */

@@ -51,7 +51,7 @@ static Use use_by(const Task *task, uid_t owner, const char *name) {
 static bool keeps_volumes(const Task *task) {
     bool is_closing = task->ledger.state == TASK_ENDED && !message_text(&task->spec.message, FIELD_BOUND_TO);
 
-    return task->phase != PHASE_LEAVING && !task->abandoned && !task->has_run && !is_closing;
+    return task->phase != PHASE_LEAVING && !task->abandoned && !is_closing;
 }
 
 static int check_free(const Manager *manager, const Task *except, uid_t owner, const char *name, Use wanted,

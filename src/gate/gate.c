@@ -115,6 +115,8 @@ int gate_add_listener(Gate *gate, int fd, Error *error) {
         fd_close(fd);
     else
         r = inlet_open(inlet, gate, fd, handler, inlet);
+    if (r >= 0 && gate->is_standby && family != AF_UNIX)
+        r = sd_event_source_set_enabled(inlet->source, SD_EVENT_OFF);
     if (r < 0)
         return error_errno(error, r, "cannot watch a listener");
     gate->inlet_count++;
@@ -129,9 +131,28 @@ static void catch_up(Gate *gate) {
     inspection_catch_up(gate);
 }
 
+/* From the usher, and only once: later the keeper writes here, and it shares a user with the task. */
+static int take_claim(Gate *gate, const Message *spec) {
+    int r = journal_identify(gate->reporter.journal, "cordon-gate", spec);
+
+    gate->is_standby = false;
+    gate->limits = limits_from_message(spec);
+    if (r >= 0 && !egress_needs_inspection(spec)) {
+        egress_done(&gate->egress);
+        gate->egress = (Egress){0};
+        r = egress_from_message(spec, &gate->egress, &(Error){0});
+    }
+    for (unsigned i = 0; i < gate->inlet_count && r >= 0; i++)
+        r = sd_event_source_set_enabled(gate->inlets[i].source, SD_EVENT_ON);
+    return r;
+}
+
 static int on_message(Link *link, const Message *message, void *userdata) {
     Gate *gate = userdata;
     Error error;
+
+    if (gate->is_standby)
+        return message->type == MESSAGE_SPEC ? take_claim(gate, message) : -EBADMSG;
 
     switch (message->type) {
     case MESSAGE_SYNC:
@@ -163,6 +184,7 @@ static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *
 
 int gate_init(Gate *gate, const Message *spec, Error *error) {
     *gate = (Gate){.limits = limits_from_message(spec), .owner = (uid_t) message_number(spec, FIELD_OWNER_UID, 0)};
+    gate->is_standby = message_value(spec, FIELD_STANDBY).data;
     TAILQ_INIT(&gate->connections);
     TAILQ_INIT(&gate->dns_clients);
     TAILQ_INIT(&gate->exposures);

@@ -46,6 +46,7 @@ struct Gate {
     Inlet inlets[MESSAGE_FDS_MAX];
     unsigned inlet_count;
     bool has_ipv6;
+    bool is_standby; /* it serves the task's sockets only once it knows whose task that is */
     bool task_ended, terminated;
     Warden *warden; /* only in cordon-gate-inspect */
 

@@ -11,6 +11,7 @@
 #include "keeper/tier.h"
 #include "keeper/witness.h"
 #include "policy/egress.h"
+#include "unit/standby.h"
 
 #define GATE_MESSAGE_MAX (8 * KIB)
 #define FAREWELL_PATIENCE_USEC (9 * USEC_PER_SEC)
@@ -193,6 +194,8 @@ static void on_close(Link *link, int code, void *userdata) {
     Keeper *keeper = userdata;
 
     keeper->gate = link_free(keeper->gate);
+    if (spec_is_standby(&keeper->spec.message))
+        keeper_end(keeper, RESULT_FAILED);
     /* It took its last records with it, which is just what a task might want. */
     if (code != -ESHUTDOWN) {
         record_death(keeper);

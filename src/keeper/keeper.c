@@ -3,10 +3,14 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/strv.h"
 #include "base/timer.h"
 #include "keeper/client.h"
+#include "keeper/environment.h"
 #include "keeper/job.h"
+#include "keeper/recorder.h"
 #include "keeper/tier.h"
+#include "unit/standby.h"
 
 /* How long a closing task waits for jobs to die and for readers to take their output. */
 #define CLOSE_GRACE_USEC (3 * USEC_PER_SEC)
@@ -56,12 +60,35 @@ static int start_clock(Keeper *keeper, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot start the task's clock") : 0;
 }
 
-int keeper_claim(Keeper *keeper, Error *error) {
+static int take_claim(Keeper *keeper, const Message *claim) {
+    const Message *spec = &keeper->spec.message;
+    AUTO(spec_done) Spec merged = {0};
+
+    int r = standby_merge(spec, claim, &merged);
+    if (r < 0)
+        return r;
+    keeper->built_from = keeper->spec;
+    keeper->spec = merged;
+    merged = (Spec){0};
+
+    keeper->limits = limits_from_message(spec);
+    keeper->environment = strv_free(keeper->environment);
+    if ((r = environment_build(spec, &keeper->environment)) < 0 ||
+        (r = journal_identify(keeper->journal, "cordon-keeper", spec)) < 0)
+        return r;
+    return recorder_identify(keeper);
+}
+
+int keeper_claim(Keeper *keeper, const Message *claim, Error *error) {
     if (!keeper->ready || keeper->ledger.state != TASK_STARTING)
         return error_set(error, ERROR_TASK_ENDED, "the task is not waiting to be claimed");
 
+    int r = spec_is_standby(&keeper->spec.message) ? take_claim(keeper, claim) : 0;
+    if (r < 0)
+        return error_errno(error, r, "cannot take the claim");
+
     keeper->ledger.started_monotonic = now_usec(CLOCK_MONOTONIC);
-    int r = start_clock(keeper, error);
+    r = start_clock(keeper, error);
     if (r < 0)
         return r;
     keeper->ledger.started = now_usec(CLOCK_REALTIME);

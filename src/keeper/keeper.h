@@ -34,6 +34,7 @@ typedef struct Watch {
 typedef struct Keeper {
     sd_event *event;
     Spec spec;
+    Spec built_from; /* the spec that it had as a standby, kept for whatever points into it */
     const KeeperTier *tier;
     Limits limits;
     Ledger ledger;
@@ -58,8 +59,8 @@ typedef struct Keeper {
     uint64_t gate_lost; /* records that the gate left unwritten when it ended */
 } Keeper;
 
-/* Starts the task's clocks: someone now knows of it. */
-int keeper_claim(Keeper *keeper, Error *error);
+/* Starts the task's clocks: someone now knows of it. A standby learns from the message who it is. */
+int keeper_claim(Keeper *keeper, const Message *claim, Error *error);
 int keeper_freeze(Keeper *keeper, bool frozen, const char *caller, Error *error);
 /* Stops the task over a blocked connection, or freezes it and holds it for HoldSec=, whatever its deadline and its
  * creator do. */

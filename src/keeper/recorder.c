@@ -41,6 +41,11 @@ int recorder_start(Keeper *keeper) {
     return journal_new(JOURNAL_SOCKET, RECORDING_IDENTIFIER, spec, keeper->event, &recorder->journal);
 }
 
+int recorder_identify(Keeper *keeper) {
+    return keeper->recorder ? journal_identify(keeper->recorder->journal, RECORDING_IDENTIFIER, &keeper->spec.message)
+                            : 0;
+}
+
 static void feed(Recorder *recorder) {
     while (recorder->backlog.size > 0 && !journal_is_behind(recorder->journal)) {
         Record record;

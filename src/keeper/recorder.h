@@ -7,6 +7,8 @@
 
 /* Sets keeper->recorder, if the task is recorded. The others do nothing if it is not. */
 int recorder_start(Keeper *keeper);
+/* The task's spec has changed. */
+int recorder_identify(Keeper *keeper);
 /* Takes bytes that the job's channel has just counted. */
 void recorder_add(Job *job, int stream, const char *data, size_t size);
 /* The command has ended. */

@@ -29,7 +29,7 @@ static int reply(const Request *request) {
 }
 
 static int handle_claim(const Request *request, Error *error) {
-    int r = keeper_claim(request->keeper, error);
+    int r = keeper_claim(request->keeper, request->message, error);
 
     return r < 0 ? r : reply(request);
 }

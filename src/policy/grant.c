@@ -147,26 +147,35 @@ static int check_grant(const Profile *profile, const Egress *egress, const Grant
     return r;
 }
 
-static int draft_grant(const Grant *grant, uid_t caller, Draft *spec, Error *error) {
+int grant_draw_placeholder(const char *variable, Draft *spec, Error *error) {
     static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
     char placeholder[PLACEHOLDER_LENGTH + 1] = PLACEHOLDER_PREFIX, *random = placeholder + strlen(PLACEHOLDER_PREFIX);
     size_t size = PLACEHOLDER_LENGTH - strlen(PLACEHOLDER_PREFIX);
-    AUTO(buffer_done) Buffer credential = {0}, assignment = {0};
+    AUTO(buffer_done) Buffer assignment = {0};
 
     if (getrandom(random, size, 0) != (ssize_t) size)
         return error_errno(error, errno, "cannot make a placeholder");
     for (size_t i = 0; i < size; i++)
         random[i] = alphabet[random[i] & 31];
-    buffer_printf(&credential, "%u.%s", grant->is_callers ? caller : 0, grant->name);
-    buffer_printf(&assignment, "%s=%s", grant->variable, placeholder);
-    if (credential.failed || assignment.failed)
+    buffer_printf(&assignment, "%s=%s", variable, placeholder);
+    if (assignment.failed)
         return error_oom(error);
 
     draft_text(spec, FIELD_ENVIRONMENT, buffer_data(&assignment));
+    draft_text(spec, FIELD_GRANT_PLACEHOLDER, placeholder);
+    return 0;
+}
+
+static int draft_grant(const Grant *grant, uid_t caller, Draft *spec, Error *error) {
+    AUTO(buffer_done) Buffer credential = {0};
+
+    buffer_printf(&credential, "%u.%s", grant->is_callers ? caller : 0, grant->name);
+    if (credential.failed)
+        return error_oom(error);
+
     draft_text(spec, FIELD_GRANT, grant->name);
     draft_text(spec, FIELD_GRANT_VARIABLE, grant->variable);
     draft_text(spec, FIELD_GRANT_USERNAME, grant->username);
-    draft_text(spec, FIELD_GRANT_PLACEHOLDER, placeholder);
     draft_text(spec, FIELD_GRANT_CREDENTIAL, buffer_data(&credential));
     draft_texts(spec, FIELD_GRANT_HOST, grant->hosts);
     draft_texts(spec, FIELD_GRANT_HEADER, grant_headers(grant));
@@ -175,7 +184,7 @@ static int draft_grant(const Grant *grant, uid_t caller, Draft *spec, Error *err
     draft_number(spec, FIELD_GRANT_PLAINTEXT, grant->plaintext);
     draft_number(spec, FIELD_GRANT_IS_CALLERS, grant->is_callers);
     draft_number(spec, FIELD_GRANT_LIFETIME, grant->lifetime);
-    return 0;
+    return grant_draw_placeholder(grant->variable, spec, error);
 }
 
 int grants_to_draft(const Profile *profile, uid_t caller, Draft *spec, Error *error) {

@@ -35,6 +35,8 @@ int grants_add(Grants *grants, const char *name, Error *error);
 /* Whether each has what it needs, which only the last drop-in can tell. */
 int grants_check(const Grants *grants, Error *error);
 
+/* Adds a new placeholder to the latest grant of a spec, and the variable that holds it. */
+int grant_draw_placeholder(const char *variable, Draft *spec, Error *error);
 /* Checks the secrets of a profile with all its options applied, draws their placeholders, and adds them to a task's
  * spec, each with its VARIABLE=placeholder as a FIELD_ENVIRONMENT. */
 int grants_to_draft(const Profile *profile, uid_t caller, Draft *spec, Error *error);

@@ -68,19 +68,26 @@ uint64_t limits_cpu_count(const Limits *limits) {
     return (limits->of[LIMIT_CPU] + 99) / 100;
 }
 
-void limits_to_draft(const Limits *limits, Draft *draft) {
+void limits_to_field(const Limits *limits, Draft *draft, Field field) {
     Limits encoded;
 
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
         encoded.of[limit] = htole64(limits->of[limit]);
-    draft_bytes(draft, FIELD_LIMITS, encoded.of, sizeof(encoded.of));
+    draft_bytes(draft, field, encoded.of, sizeof(encoded.of));
 }
 
-Limits limits_from_message(const Message *message) {
-    Value value = message_value(message, FIELD_LIMITS);
+void limits_to_draft(const Limits *limits, Draft *draft) {
+    limits_to_field(limits, draft, FIELD_LIMITS);
+}
+
+Limits limits_from_value(Value value) {
     Limits limits = limits_default();
 
     for (size_t i = 0; i < MIN(value.size / sizeof(uint64_t), LIMIT_COUNT); i++)
         limits.of[i] = value_number(&(Value){.data = value.data + i * sizeof(uint64_t), .size = sizeof(uint64_t)});
     return limits;
+}
+
+Limits limits_from_message(const Message *message) {
+    return limits_from_value(message_value(message, FIELD_LIMITS));
 }

@@ -56,3 +56,6 @@ Limits limits_default(void);
 uint64_t limits_cpu_count(const Limits *limits);
 void limits_to_draft(const Limits *limits, Draft *draft);
 Limits limits_from_message(const Message *message);
+/* The same, for another field than FIELD_LIMITS. */
+void limits_to_field(const Limits *limits, Draft *draft, Field field);
+Limits limits_from_value(Value value);

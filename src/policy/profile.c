@@ -15,6 +15,7 @@
 #include "policy/tier.h"
 
 #define LIST_LENGTH_MAX 1024
+#define POOL_SIZE_MAX 256
 
 typedef enum KeyKind {
     KEY_TEXT, /* char * */
@@ -24,7 +25,7 @@ typedef enum KeyKind {
     KEY_ENVIRONMENT,                                           /* char **, likewise */
     KEY_RULES,                                                 /* char **, likewise: host rules, or one URL rule */
     KEY_ITEMS,                                                 /* char **, likewise: words that `add` takes */
-    KEY_ZERO,                                                  /* not stored */
+    KEY_COUNT,                                                 /* uint64_t */
 } KeyKind;
 
 typedef struct Key {
@@ -36,11 +37,8 @@ typedef struct Key {
     int (*add)(char ***list, const char *word, Error *error);
 } Key;
 
-static int check_only(const char *only, const char *value, Error *error) {
-    if (!streq(value, only))
-        return error_set(error, ERROR_INVALID_ARGUMENT, "\"%.100s\" is not available; this version has only \"%s\"",
-                         value, only);
-    return 0;
+static int check_pool_size(const char *value, Error *error) {
+    return quantity_parse_within(QUANTITY_COUNT, value, 0, POOL_SIZE_MAX, &(uint64_t){0}, error);
 }
 
 /* The keeper may have to hold all of it in memory. */
@@ -58,7 +56,7 @@ static const Key keys[] = {
     {"Task", "Image", KEY_TEXT, true, offsetof(Profile, image), root_check_image, NULL},
     {"Task", "WritableRoot", KEY_FLAG, true, offsetof(Profile, writable_root), NULL, NULL},
     {"Task", "AsRoot", KEY_FLAG, true, offsetof(Profile, as_root), NULL, NULL},
-    {"Task", "WarmPool", KEY_ZERO, false, 0, NULL, NULL},
+    {"Task", "WarmPool", KEY_COUNT, false, offsetof(Profile, pool_size), check_pool_size, NULL},
     {"Task", "Environment", KEY_ENVIRONMENT, true, offsetof(Profile, environment), NULL, NULL},
     {"Task", "Audit", KEY_TEXT, true, offsetof(Profile, audit), audit_level_check, NULL},
     {"Task", "LogOutput", KEY_FLAG, false, offsetof(Profile, log_output), NULL, NULL},
@@ -196,8 +194,8 @@ static int assign(Profile *profile, const Key *key, const char *value, Error *er
         return r;
     case KEY_SIZE:
         return key->check(value, error) ?: quantity_parse(QUANTITY_SIZE, value, target, error);
-    case KEY_ZERO:
-        return check_only("0", value, error);
+    case KEY_COUNT:
+        return key->check(value, error) ?: quantity_parse(QUANTITY_COUNT, value, target, error);
     default:
         return assign_list(key, target, value, error);
     }
@@ -384,8 +382,9 @@ static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *vi
         visitor(key->section, key->name, quantity_format(QUANTITY_SIZE, *(const uint64_t *) source).text, false,
                 userdata);
         break;
-    case KEY_ZERO:
-        visitor(key->section, key->name, "0", false, userdata);
+    case KEY_COUNT:
+        visitor(key->section, key->name, quantity_format(QUANTITY_COUNT, *(const uint64_t *) source).text, false,
+                userdata);
         break;
     default:
         STRV_FOREACH (item, *(char **const *) source)

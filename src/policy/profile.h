@@ -33,7 +33,7 @@ typedef struct Profile {
     char **volumes, **read_only_paths;
     bool allow_volumes;
     bool log_output, record;
-    uint64_t record_size, record_command_size;
+    uint64_t record_size, record_command_size, pool_size;
     NetworkSettings network;
     Grants grants;
     /* Not keys, but who applies options: someone who is no administrator, or one who has asked to pass the ceiling. */

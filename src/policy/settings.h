@@ -22,6 +22,8 @@ typedef enum SettingScope {
     X(SCRATCH_OVERCOMMIT, HOST, "ScratchOvercommit", BOOLEAN, 0, 0, 1) \
     X(IMAGE_STORE, HOST, "ImageStoreMax", SIZE, 100 * GIB, 0, UNLIMITED) \
     X(WAIT, HOST, "CapacityWaitMaxSec", TIME, USEC_PER_HOUR, 0, UNLIMITED) \
+    X(POOLED, HOST, "WarmPoolMax", COUNT, 64, 0, 1024) \
+    X(POOL_IDLE, HOST, "WarmPoolIdleSec", TIME, 15 * USEC_PER_MINUTE, USEC_PER_SEC, USEC_PER_DAY) \
     X(RUNNING, OWNER, "RunningMax", COUNT, 1000, 0, UNLIMITED) \
     X(WAITING, OWNER, "WaitingMax", COUNT, 128, 0, 512) \
     X(MEMORY, OWNER, "MemoryMax", SIZE, UNLIMITED, 32 * MIB, UNLIMITED) \

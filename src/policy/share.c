@@ -34,6 +34,10 @@ Amounts share_ceiling(const Settings *settings, SettingScope scope) {
     return ceiling;
 }
 
+uint64_t share_taken(const Share *share, Resource resource) {
+    return share->used.of[resource] - MIN(share->used.of[resource], share->pooled.of[resource]);
+}
+
 static Fit fit_of(uint64_t ceiling, uint64_t used, uint64_t leaving, uint64_t wanted) {
     if (saturating_add(used, wanted) <= ceiling)
         return FIT_NOW;
@@ -55,15 +59,15 @@ static void explain(const Share *share, SettingScope scope, Resource resource, u
     else
         error_format(error, ERROR_QUOTA_EXCEEDED,
                      "over the owner's quota of %s (%s=%s): %s in use, and the task needs %s", resources[resource].noun,
-                     info->key, ceiling.text, quantity_format_rounded(info->quantity, share->used.of[resource]).text,
-                     needed.text);
+                     info->key, ceiling.text,
+                     quantity_format_rounded(info->quantity, share_taken(share, resource)).text, needed.text);
 }
 
 Fit share_fit(const Share *share, SettingScope scope, const Amounts *wanted, Error *error) {
     Fit worst = FIT_NOW;
 
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        Fit fit = fit_of(share->ceiling.of[resource], share->used.of[resource], share->leaving.of[resource],
+        Fit fit = fit_of(share->ceiling.of[resource], share_taken(share, resource), share->leaving.of[resource],
                          wanted->of[resource]);
 
         if (fit > worst)

@@ -31,8 +31,11 @@ void amounts_add(Amounts *sum, const Amounts *more);
 typedef struct Share {
     Amounts ceiling, used;
     Amounts leaving; /* the part of `used` that belongs to tasks on their way out */
+    Amounts pooled;  /* and the part that belongs to pools, which make way */
 } Share;
 
+/* What is used, but not by pools. */
+uint64_t share_taken(const Share *share, Resource resource);
 /* The host's memory and processes have their ceilings on cordon.slice, and are unlimited here. */
 Amounts share_ceiling(const Settings *settings, SettingScope scope);
 

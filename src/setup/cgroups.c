@@ -87,9 +87,19 @@ static int delegate(int unit, User user, Error *error) {
     return 0;
 }
 
-int cgroups_build(const char *path, const Limits *limits, User user, Error *error) {
-    char quota[64];
+int cgroups_limit(int unit, const Limits *limits, Error *error) {
+    Name quota = name_format("%" PRIu64 " %d", limits->of[LIMIT_CPU] * CPU_PERIOD_USEC / 100, CPU_PERIOD_USEC);
+    int r;
 
+    if ((r = set(unit, CGROUP_PAYLOAD "/cpu.max", quota.text, error)) < 0 ||
+        (r = set_number(unit, CGROUP_PAYLOAD "/memory.max", limits->of[LIMIT_MEMORY], error)) < 0 ||
+        (r = set_number(unit, CGROUP_COMMANDS "/pids.max", limits->of[LIMIT_PROCESSES], error)) < 0)
+        return r;
+    return set_number(unit, CGROUP_COMMANDS "/cgroup.max.descendants",
+                      limits->of[LIMIT_PROCESSES] + 2 * JOBS_RUNNING_MAX, error);
+}
+
+int cgroups_build(const char *path, const Limits *limits, User user, Error *error) {
     int r = check_membership(path, error);
     if (r < 0)
         return r;
@@ -100,13 +110,8 @@ int cgroups_build(const char *path, const Limits *limits, User user, Error *erro
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_errno(error, errno, "cannot make a cgroup namespace");
 
-    snprintf(quota, sizeof(quota), "%" PRIu64 " %d", limits->of[LIMIT_CPU] * CPU_PERIOD_USEC / 100, CPU_PERIOD_USEC);
     if ((r = make_tree(unit, error)) < 0 || (r = forbid_swap(unit, error)) < 0 ||
-        (r = set(unit, CGROUP_PAYLOAD "/cpu.max", quota, error)) < 0 ||
-        (r = set_number(unit, CGROUP_PAYLOAD "/memory.max", limits->of[LIMIT_MEMORY], error)) < 0 ||
-        (r = set_number(unit, CGROUP_COMMANDS "/pids.max", limits->of[LIMIT_PROCESSES], error)) < 0 ||
-        (r = set_number(unit, CGROUP_COMMANDS "/cgroup.max.descendants",
-                        limits->of[LIMIT_PROCESSES] + 2 * JOBS_RUNNING_MAX, error)) < 0)
+        (r = cgroups_limit(unit, limits, error)) < 0)
         return r;
     return delegate(unit, user, error);
 }
@@ -115,12 +120,18 @@ static QuantityText rate(const Limits *limits, Limit limit) {
     return limits->of[limit] == UNLIMITED ? (QuantityText){"max"} : quantity_format(QUANTITY_COUNT, limits->of[limit]);
 }
 
-int cgroups_limit_io(const char *unit, const Limits *limits, dev_t device, Error *error) {
-    char file[sizeof(Name) + 32], value[256];
+int cgroups_limit_io_at(int unit, const Limits *limits, dev_t device, Error *error) {
+    char value[256];
 
-    snprintf(file, sizeof(file), "%s/" CGROUP_PAYLOAD "/io.max", unit);
     snprintf(value, sizeof(value), "%u:%u rbps=%s wbps=%s riops=%s wiops=%s", major(device), minor(device),
              rate(limits, LIMIT_READ_BANDWIDTH).text, rate(limits, LIMIT_WRITE_BANDWIDTH).text,
              rate(limits, LIMIT_READ_IOPS).text, rate(limits, LIMIT_WRITE_IOPS).text);
-    return set(AT_FDCWD, file, value, error);
+    return set(unit, CGROUP_PAYLOAD "/io.max", value, error);
+}
+
+int cgroups_limit_io(const char *path, const Limits *limits, dev_t device, Error *error) {
+    AUTO_CLOSE int unit = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return unit < 0 ? error_errno(error, errno, "cannot open %s", path)
+                    : cgroups_limit_io_at(unit, limits, device, error);
 }

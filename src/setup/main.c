@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "setup/announce.h"
 #include "setup/cgroups.h"
 #include "setup/gate.h"
 #include "setup/launch.h"
@@ -17,11 +18,10 @@
 #include "setup/program.h"
 #include "setup/root.h"
 #include "setup/tier.h"
+#include "setup/usher.h"
 #include "unit/disk.h"
 #include "unit/layout.h"
-#include "unit/lifecycle.h"
-
-#define JOURNAL_PATIENCE_USEC (10 * USEC_PER_SEC)
+#include "unit/standby.h"
 
 /* systemd made the runtime directory for the dynamic user, which is how we learn who that is. It then becomes root's,
  * so that cordond can open what is in it without trusting that user. */
@@ -31,7 +31,7 @@ static int take_runtime_directory(Setup *setup, Error *error) {
     int *fds = setup->keeper_fds, r;
     struct stat status;
 
-    AUTO_CLOSE int directory = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = setup->runtime = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0 || fstat(directory, &status) < 0 || fchown(directory, 0, 0) < 0)
         return error_errno(error, errno, "cannot take over %s", path.text);
     if (status.st_uid == 0 || status.st_gid == 0)
@@ -87,27 +87,20 @@ static int build(Setup *setup, Error *error) {
     return 0;
 }
 
-/* A task without its start record does not run. */
+/* A standby's record goes nowhere: its usher writes one at the claim. */
 static int record_start(Setup *setup, Error *error) {
-    AUTO(journal_freep) Journal *journal = NULL;
-
-    int r = journal_new(JOURNAL_SOCKET, "cordon-setup", &setup->spec.message, NULL, &journal);
-    if (r < 0)
-        return error_errno(error, r, "cannot write to the journal");
     setup->ledger.start_recorded = START_IN_DOUBT;
     setup->ledger.keeper_uid = setup->user.uid;
     setup->ledger.keeper_pid = (uint32_t) getpid();
     setup->ledger.gate_uid = setup->gate.uid;
     setup->ledger.gate_pid = (uint32_t) setup->gate.pid;
-    r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
+    int r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
     if (r < 0)
         return error_errno(error, r, "cannot write the ledger");
 
-    lifecycle_record_start(journal, &setup->spec.message, setup->user.uid, setup->gate);
-    if (setup->tier && setup->tier->is_watched)
-        watch_record_absence(&setup->watching, journal);
-    if (journal_flush(journal, JOURNAL_PATIENCE_USEC) > 0)
-        return error_set(error, ERROR_FAILED, "the journal takes no records at " JOURNAL_SOCKET);
+    r = announce_start(setup, &setup->spec.message, error);
+    if (r < 0)
+        return r;
 
     setup->ledger.start_recorded = true;
     r = ledger_write(setup->keeper_fds[KEEPER_FD_LEDGER], &setup->ledger);
@@ -157,7 +150,8 @@ int main(void) {
     setup.watching = watch_new();
     setup.cgroup = layout_cgroup(&setup.spec.message);
 
-    if (build(&setup, &error) >= 0 && record_start(&setup, &error) >= 0 && fork_init(&setup, &error) >= 0)
+    if (build(&setup, &error) >= 0 && record_start(&setup, &error) >= 0 && fork_init(&setup, &error) >= 0 &&
+        (!spec_is_standby(&setup.spec.message) || usher_start(&setup, &error) >= 0))
         (void) become_keeper(&setup, &error);
 
     /* The sweep would write it, but it can be killed too, and cordon-recover goes by this record. */

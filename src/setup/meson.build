@@ -2,7 +2,7 @@
 stage_dependencies = [unit_dep, dependency('libcap')]
 stage_dep = declare_dependency(
     link_with: static_library('stage', 'attach.c', 'cgroups.c', 'idmap.c', 'launch.c', 'layers.c', 'loop.c', 'mounts.c',
-                              'overlay.c', 'privilege.c', 'program.c', 'root.c', 'watch.c',
+                              'overlay.c', 'privilege.c', 'program.c', 'root.c', 'shared-memory.c', 'watch.c',
                               dependencies: stage_dependencies),
     dependencies: stage_dependencies)
 
@@ -10,6 +10,7 @@ executable('cordon-guest', 'guest/build.c', 'guest/interface.c', 'guest/lookout.
            'guest/visit.c', dependencies: [stage_dep, scribe_dep], install: true, install_dir: libexecdir)
 
 executable('cordon-setup',
+    'announce.c',
     'cipher.c',
     'etc.c',
     'ext4.c',
@@ -23,6 +24,7 @@ executable('cordon-setup',
     'stock.c',
     'tier.c',
     'trust.c',
+    'usher.c',
     'volume.c',
     embed.process(policy_dir / 'host-etc.list', policy_dir / 'task.nft'),
     dependencies: [

@@ -13,6 +13,7 @@
 #include "base/strv.h"
 #include "setup/mounts.h"
 #include "setup/overlay.h"
+#include "setup/shared-memory.h"
 #include "unit/image.h"
 #include "wire/job.h"
 
@@ -102,7 +103,6 @@ static int add_devices(const Limits *limits, Error *error) {
                                            {"stdin", "/proc/self/fd/0"},
                                            {"stdout", "/proc/self/fd/1"},
                                            {"stderr", "/proc/self/fd/2"}};
-    char shm_options[96];
 
     int r = mounts_new("tmpfs", STAGE_TASK "/dev", MS_NOSUID | MS_NOEXEC, "mode=755", error);
     if (r < 0)
@@ -116,10 +116,7 @@ static int add_devices(const Limits *limits, Error *error) {
         if (symlinkat(links[i][1], dev, links[i][0]) < 0)
             return error_errno(error, errno, "cannot make /dev/%s", links[i][0]);
 
-    /* These files outlive the command that wrote them, so they must leave memory for the one that removes them. */
-    snprintf(shm_options, sizeof(shm_options), "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
-             limits->of[LIMIT_MEMORY] / 2, limits->of[LIMIT_MEMORY] / (32 * KIB));
-    r = mounts_new("tmpfs", STAGE_TASK "/dev/shm", MS_NOSUID | MS_NODEV, shm_options, error);
+    r = shared_memory_mount(STAGE_TASK "/dev/shm", limits, error);
     if (r < 0)
         return r;
     return mounts_new("devpts", STAGE_TASK "/dev/pts", MS_NOSUID | MS_NOEXEC,
@@ -220,11 +217,10 @@ int root_enter_task(const Message *spec, const Limits *limits, Error *error) {
     if (sethostname(id, strlen(id)) < 0 || setdomainname("(none)", strlen("(none)")) < 0)
         return error_errno(error, errno, "cannot set the host name");
 
-    /* System V segments outlive their command, as the files in /dev/shm do. */
-    int r = file_printf(AT_FDCWD, "/proc/sys/kernel/shmall", "%" PRIu64,
-                        limits->of[LIMIT_MEMORY] / 4 / (uint64_t) getpagesize());
-    if (r < 0 && r != -ENOENT)
-        return error_errno(error, r, "cannot limit shared memory");
+    AUTO_CLOSE int sysctl = open(SHARED_MEMORY_SYSCTL, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = shared_memory_limit_segments(sysctl, limits, error);
+    if (r < 0)
+        return r;
 
     if ((r = add_proc(error)) < 0 || (r = mounts_make_read_only(STAGE_TASK "/dev", error)) < 0 ||
         (!message_flag(spec, FIELD_WRITABLE_ROOT) && (r = mounts_make_read_only(STAGE_TASK, error)) < 0))

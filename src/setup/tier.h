@@ -17,6 +17,7 @@ typedef struct Setup {
     const struct SetupTier *tier;
     Limits limits;
     Name cgroup;
+    int runtime; /* the directory, which the stage hides */
     User user;
     struct ucred gate;
     Ledger ledger;

@@ -1,17 +1,20 @@
 /* cordon-sweep is a task unit's ExecStopPost=. By then every process of the task is dead, however it ended. It sees the
  * scratch mapping off, which the kernel does by itself unless setup died half-way, and writes the one stop record. */
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/quantity.h"
 #include "base/strv.h"
 #include "unit/history.h"
 #include "unit/layout.h"
 #include "unit/lifecycle.h"
 #include "unit/mapping.h"
+#include "unit/standby.h"
 #include "unit/watcher.h"
 
 #define PATIENCE_USEC (10 * USEC_PER_SEC)
@@ -76,6 +79,23 @@ static void take_result_from_systemd(Ledger *ledger) {
     }
 }
 
+/* A standby that was claimed goes by what its usher wrote. Any other keeps its spec, and so its Journal writes nothing.
+ */
+static void take_claim(Spec *spec, Ledger *ledger) {
+    AUTO_CLOSE int fd = open(layout_runtime(spec->id, RUNTIME_IDENTITY).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    AUTO(spec_done) Spec identity = {0};
+
+    ledger->start_recorded = true;
+    if (fd < 0 || spec_read(fd, &identity) < 0 || spec_is_standby(&identity.message))
+        return;
+    spec_done(spec);
+    *spec = identity;
+    identity = (Spec){0};
+    /* The keeper is claimed only once the record is written. */
+    if (ledger->started == 0)
+        ledger->start_recorded = START_IN_DOUBT;
+}
+
 int main(void) {
     AUTO(journal_freep) Journal *journal = NULL;
     AUTO(spec_done) Spec spec = {0};
@@ -91,14 +111,15 @@ int main(void) {
     spec_mark_spent(UNIT_FD_SPEC);
 
     await_gate(spec.id);
+    Ledger ledger = ledger_read(spec.id);
+    if (spec_is_standby(&spec.message))
+        take_claim(&spec, &ledger);
     r = journal_new(JOURNAL_SOCKET, "cordon-sweep", &spec.message, NULL, &journal);
     if (r >= 0) {
-        Ledger ledger = ledger_read(spec.id);
-
         if (ledger.result == RESULT_NONE)
             take_result_from_systemd(&ledger);
         if (!has_start_record(spec.id, &ledger))
-            lifecycle_record_start(journal, &spec.message, 0, (struct ucred){0});
+            lifecycle_record_start(journal, &spec.message, (struct ucred){0}, (struct ucred){0});
         journal_count_lost(journal, LOSS_JOURNAL, ledger.records_lost);
         if (ledger.ring_size > 0 && ledger.commands > 0 && !ledger.keeper_finished)
             journal_note_gap(journal, LOSS_KEEPER);

@@ -127,7 +127,7 @@ static int judge_roots(Judge *judge, const json_t *task, const Envelope *envelop
         judgement->shown = false;
         return 0;
     }
-    return open_task(judge, envelope, &envelope->pid);
+    return open_task(judge, envelope, isempty(envelope->keeper_pid.text) ? &envelope->pid : &envelope->keeper_pid);
 }
 
 int judge_entry(Judge *judge, const Envelope *envelope, Judgement *ret) {

@@ -5,8 +5,8 @@
  * Any local user can write a field named CORDON_*, but the kernel tells journald the UID and the PID of the sender. So
  * an entry is genuine if root wrote it, or if it comes from a process that root's start record names, in the same boot
  * and before root's stop record. The UID alone would not do: the task's commands run under the keeper's, and systemd
- * hands the gate's to another unit as soon as the gate is gone. The keeper is the process that wrote the start record,
- * after it has dropped its privilege. */
+ * hands the gate's to another unit as soon as the gate is gone. Unless the start record gives its PID, the keeper is
+ * the process that wrote that record, after it has dropped its privilege. */
 
 #include <sys/types.h>
 

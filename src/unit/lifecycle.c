@@ -11,7 +11,7 @@ static const char *title(const Message *spec) {
     return message_text(spec, FIELD_NAME) ?: message_text(spec, FIELD_TASK);
 }
 
-void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, struct ucred gate) {
+void lifecycle_record_start(Journal *journal, const Message *spec, struct ucred keeper, struct ucred gate) {
     Limits limits = limits_from_message(spec);
     Record record = record_new(AUDIT_START, "Task %s starts for %s in profile %s, with %s of memory and %s of disk.",
                                title(spec), message_text(spec, FIELD_OWNER), message_text(spec, FIELD_PROFILE),
@@ -32,13 +32,16 @@ void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper,
     FIELD_FOREACH (value, spec)
         if (value.field == FIELD_VOLUME || value.field == FIELD_READ_ONLY_PATH)
             record_text(&record, value.field == FIELD_VOLUME ? "CORDON_VOLUME" : "CORDON_READ_ONLY_PATH", value.data);
-    if (keeper != 0)
-        record_number(&record, "CORDON_KEEPER_UID", keeper);
+    record_number(&record, "CORDON_WARM", message_flag(spec, FIELD_WARM));
+    if (keeper.uid != 0) {
+        record_number(&record, "CORDON_KEEPER_UID", keeper.uid);
+        record_number(&record, "CORDON_KEEPER_PID", (uint64_t) keeper.pid);
+    }
     if (gate.uid != 0)
         record_number(&record, "CORDON_GATE_UID", gate.uid);
     if (gate.pid > 0)
         record_number(&record, "CORDON_GATE_PID", (uint64_t) gate.pid);
-    if (keeper != 0 && message_value(spec, FIELD_ORDERED).data)
+    if (keeper.uid != 0 && message_value(spec, FIELD_ORDERED).data)
         record_number(&record, "CORDON_STARTUP_USEC",
                       now_usec(CLOCK_MONOTONIC) - message_number(spec, FIELD_ORDERED, 0));
     record_text(&record, "CORDON_RECORD", message_flag(spec, FIELD_RECORD) ? "yes" : "no");

@@ -10,7 +10,7 @@
 #include "unit/ledger.h"
 
 /* A UID of 0 is left out. */
-void lifecycle_record_start(Journal *journal, const Message *spec, uid_t keeper, struct ucred gate);
+void lifecycle_record_start(Journal *journal, const Message *spec, struct ucred keeper, struct ucred gate);
 void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *ledger);
 /* For a task whose ledger and counters are gone. */
 void lifecycle_record_late_stop(Journal *journal, const Message *spec, TaskResult result);

@@ -295,7 +295,12 @@ typedef enum FieldType {
     X(AUDIT, NUMBER, NULL) \
     X(CGROUP, NUMBER, NULL) \
     /* Isolation tiers. */ \
-    X(RUNTIME_FILTER, BYTES, NULL)
+    X(RUNTIME_FILTER, BYTES, NULL) \
+    /* Pools. STANDBY is how long a task may wait in one, and WARM says that it has. */ \
+    X(POOL_SIZE, NUMBER, NULL) \
+    X(PROFILE_LIMITS, BYTES, NULL) \
+    X(STANDBY, NUMBER, NULL) \
+    X(WARM, FLAG, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

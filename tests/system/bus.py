@@ -20,7 +20,7 @@ SIGNATURES = {
     "Import": "sa{sv}", "Export": "sa{sv}",
     "Snapshot": "sa{sv}", "Rollback": "sa{sv}", "ListSnapshots": "", "RemoveSnapshot": "s", "Fork": "a{sv}",
     "Diff": "a{sv}", "ReadDiff": "a{sv}",
-    "ListCommands": "", "ListQuotas": "",
+    "ListCommands": "", "ListQuotas": "", "ListPools": "", "DropPools": "",
     "Block": "ssa{sv}", "Unblock": "ss", "ListBlocks": "", "Subscribe": "", "Unsubscribe": "",
     "SetSecret": "ss", "RemoveSecret": "s", "ListSecrets": "",
     "ListApprovals": "", "Approve": "sa{sv}", "Deny": "sa{sv}", "RequestApproval": "sa{sv}", "Expose": "qa{sv}",

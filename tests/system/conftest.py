@@ -102,6 +102,14 @@ def probe():
     host("gcc", "-D_GNU_SOURCE", "-o", "/usr/local/bin/probe", Path(__file__).with_name("probe.c"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_pools():
+    """Most tests count units, or break a start. Those of pools undo this with a later drop-in."""
+    path = Path("/usr/lib/cordon/cordon.conf.d/00-tests.conf")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("[Host]\nWarmPoolMax=0\n")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
     """Nothing is left after each file. This is no fixture, which pytest 7 might end before the file's tasks."""

@@ -27,7 +27,7 @@ MANAGER = {
     **dict.fromkeys(["Block", "Unblock", "SetProfileSecret", "RemoveProfileSecret"], ADMINS),
     **dict.fromkeys(["ImportImage", "ImportImageFd", "CommitImage", "ListImports", "RemoveImage", "PruneImages"],
                     ADMINS),
-    "ListImages": READ,
+    "ListImages": READ, "ListPools": READ, "DropPools": RUN,
     **dict.fromkeys(["ListApprovals", "Subscribe", "Unsubscribe", "Version"], ANY),
 }
 
@@ -37,7 +37,7 @@ TASK = {
                      "ReadFile", "ListDirectory", "Stat", "Remove", "Import", "Export", "Expose", "Annotate",
                      "RequestApproval", "ListCommands", "Freeze", "Thaw", "Stop"], RUN),
     **dict.fromkeys(["Snapshot", "Rollback", "RemoveSnapshot", "Fork", "Diff", "ReadDiff"], RUN),
-    "ListSnapshots": READ,
+    "ListSnapshots": READ, "Warm": READ,
     **dict.fromkeys(["Subscribe", "Unsubscribe", "Id", "Name", "Owner", "OwnerUID", "Agent", "Profile", "Unit",
                      "Isolation", "Image", "Labels", "Limits", "StartTimestamp", "State", "Result", "Held", "Usage"],
                     READ),

@@ -40,6 +40,7 @@ unit_tests = {
     'shelf': [machine_dep],
     'sieve': [proxy_dep],
     'snapshot': [snapshot_dep],
+    'standby': [unit_dep],
     'store': [store_dep],
     'stream': [wire_dep],
     'text': [base_dep],
