@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -15,6 +16,9 @@ from harness import host, leftovers, sync_journal, wait_until
 SLICE = Path("/sys/fs/cgroup/cordon.slice")
 # What a call gives when cordond went away under it, or could not be started just then.
 LOST = ("Error.NoReply", "Error.Restarting", "Error.NameHasNoOwner", "Error.ServiceUnknown")
+SELF_PORTRAIT = ["cat", "/proc/self/status", "/proc/self/limits", "/proc/self/mounts", "/proc/net/dev",
+                 "/proc/self/cgroup", *(f"/sys/fs/cgroup/payload/{name}" for name in (
+                     "memory.max", "memory.swap.max", "cpu.max", "io.max", "commands/pids.max"))]
 
 
 def configure(text):
@@ -94,3 +98,18 @@ def assert_all_ended(label):
     assert {task: records for task, records in found.items()
             if [record["CORDON_EVENT"] for record in records] != ["start", "stop"]} == {}
     return found
+
+
+def confinement(portrait):
+    """What must be the same for every task, without the numbers of its user and its devices."""
+    kept = []
+    for line in portrait.splitlines():
+        if line.startswith(("Uid:", "Gid:")):
+            kept.append("0" in line.split())
+        elif mount := re.fullmatch(r"\S+ (/\S*) (\S+) (r[ow]\S*) 0 0", line):
+            kept.append((mount[1], mount[2], [flag for flag in mount[3].split(",") if "=" not in flag]))
+        elif re.match(r"Cap|NoNewPrivs|Seccomp|Groups|Max |0::|\d|max", line):
+            kept.append(re.sub(r"^\d+:\d+ ", "", line))
+        elif interface := re.match(r" +(\w+): ", line):
+            kept.append(interface[1])
+    return kept

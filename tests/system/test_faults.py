@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import dbus
 import pytest
 
-from accounts import assert_all_ended, cordond_pid, footprint, free_disk
+from accounts import SELF_PORTRAIT, assert_all_ended, confinement, cordond_pid, footprint, free_disk
 from bus import M, Manager
 from harness import host, wait_until
 
@@ -20,9 +19,6 @@ LOGS = Path("/run/faults")
 # "entry" is setup's child until it becomes init.
 STAGES = ["setup", "entry", "keeper", "init", "sweep"]
 SENDMSG, IOCTL = "46", "16"
-SELF_PORTRAIT = ["cat", "/proc/self/status", "/proc/self/limits", "/proc/self/mounts", "/proc/net/dev",
-                 "/proc/self/cgroup", *(f"/sys/fs/cgroup/payload/{name}" for name in (
-                     "memory.max", "memory.swap.max", "cpu.max", "io.max", "commands/pids.max"))]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -38,21 +34,6 @@ def injector():
         real.rename(PROGRAMS / real.name)
     (PROGRAMS / "real").rmdir()
     shutil.rmtree(LOGS)
-
-
-def confinement(portrait):
-    """What must be the same for every task, without the numbers of its user and its devices."""
-    kept = []
-    for line in portrait.splitlines():
-        if line.startswith(("Uid:", "Gid:")):
-            kept.append("0" in line.split())
-        elif mount := re.fullmatch(r"\S+ (/\S*) (\S+) (r[ow]\S*) 0 0", line):
-            kept.append((mount[1], mount[2], [flag for flag in mount[3].split(",") if "=" not in flag]))
-        elif re.match(r"Cap|NoNewPrivs|Seccomp|Groups|Max |0::|\d|max", line):
-            kept.append(re.sub(r"^\d+:\d+ ", "", line))
-        elif interface := re.match(r" +(\w+): ", line):
-            kept.append(interface[1])
-    return kept
 
 
 def attempt(batch, stage, action, number):

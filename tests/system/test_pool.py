@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from accounts import crash_cordond, free_disk, remains
+from accounts import SELF_PORTRAIT, SLICE, confinement, crash_cordond, free_disk, remains
 from bus import G, M, Manager, refused
 from harness import cordonctl, host, leftovers, records, wait_until
 from images import archive, busybox, load
@@ -174,6 +174,15 @@ def test_a_claim_applies_the_callers_identity_and_limits(manager, create, pooled
     assert believed.count("start") == 1
 
 
+def test_a_claimed_task_is_confined_as_a_cold_one(manager, pooled):
+    name = pooled()
+    cold = manager.run(*SELF_PORTRAIT, profile=name, MemoryMax="100M")
+    waiting, = ready(manager, 1)
+    warm = manager.run(*SELF_PORTRAIT, profile=name, MemoryMax="100M")
+    assert (warm.details["task"], warm.status) == (waiting, 0)
+    assert confinement(warm.stdout) == confinement(cold.stdout)
+
+
 def test_a_changed_profile_gets_no_old_task(manager, pooled):
     name = pooled()
     old, = fill(manager, name)
@@ -192,6 +201,41 @@ def test_a_pool_ends_with_cordond(manager, create, pooled):
     await_end(waiting)
     assert (task.id, task.get("Name"), task.get("Warm"), task.sh("echo on")) == (claimed, "survivor", True, "on\n")
     assert records(waiting) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tier", ["gvisor", "microvm"])
+def test_each_tier_has_pools(manager, pooled, tier):
+    if tier == "microvm" and not Path("/dev/kvm").exists():
+        host("modprobe", "kvm_amd")
+    name = pooled()
+    waiting, = fill(manager, name, Isolation=tier)
+    assert records(waiting) == []
+    outcome = manager.run("printenv", "A", profile=name, Isolation=tier, Name="tiered", Environment=["A=b"])
+    assert (outcome.details["task"], outcome.stdout) == (waiting, "b\n")
+    manager.call("DropPools")
+    await_end(waiting)
+    trail = objects("audit", "tiered")
+    assert (trail[0]["event"], trail[0]["isolation"], trail[-1]["event"]) == ("start", tier, "stop")
+    assert {"command", "exec", "command-exit"} < {record["event"] for record in trail}
+
+
+@pytest.mark.slow
+def test_a_refill_has_low_priority_and_nobody_waits_for_it(manager, pooled):
+    name = pooled(2)
+    waiting = fill(manager, name, 2)
+    # No task can be built without the watcher's answer.
+    watcher = int(show("cordon-watch.service", "MainPID"))
+    os.kill(watcher, signal.SIGSTOP)
+    try:
+        assert manager.run("true", profile=name).details["task"] == waiting[0]
+        wait_until(lambda: pools(manager)[0].building == 1)
+        assert manager.run("true", profile=name).details["task"] == waiting[1]
+        wait_until(lambda: [path.read_text() for path in SLICE.glob("*/cordon-*/cpu.weight")] == ["10\n", "10\n"])
+        manager.call("DropPools")
+    finally:
+        os.kill(watcher, signal.SIGCONT)
+    assert list(Path("/run/cordon").iterdir()) == []
 
 
 @pytest.mark.slow
