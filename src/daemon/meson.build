@@ -37,6 +37,8 @@ executable('cordond',
     'signals.c',
     'standby.c',
     'subject.c',
+    'slurm-text.c',
+    'slurm.c',
     'systemd.c',
     'task-bus.c',
     'task-launch.c',
@@ -49,5 +51,6 @@ executable('cordond',
     dependencies: [unit_dep, dependency('threads')],
     install: true, install_dir: libexecdir)
 
-# What needs no bus, for its test.
+# What needs no bus, for the tests.
+slurm_text_dep = declare_dependency(sources: files('slurm-text.c'), dependencies: unit_dep)
 roles_dep = declare_dependency(sources: files('block-store.c', 'refusal.c'), dependencies: unit_dep)

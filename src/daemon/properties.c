@@ -56,6 +56,19 @@ void properties_add(Properties *properties, const char *name, const char *type, 
     properties->result = r;
 }
 
+void properties_add_bytes(Properties *properties, const char *name, const void *data, size_t size) {
+    sd_bus_message *message = properties->message;
+    int r = properties->result;
+
+    if (r >= 0 && (r = sd_bus_message_open_container(message, 'r', "sv")) >= 0 &&
+        (r = sd_bus_message_append(message, "s", name)) >= 0 &&
+        (r = sd_bus_message_open_container(message, 'v', "ay")) >= 0 &&
+        (r = sd_bus_message_append_array(message, 'y', data, size)) >= 0 &&
+        (r = sd_bus_message_close_container(message)) >= 0)
+        r = sd_bus_message_close_container(message);
+    properties->result = r;
+}
+
 void properties_add_program(Properties *properties, const char *program) {
     char path[sizeof(CORDON_LIBEXEC_DIR) + 64];
 

@@ -21,6 +21,7 @@ void properties_begin_unit(Properties *properties, sd_bus *bus, const char *unit
 /* In place of that: the call is SetUnitProperties, for a unit that is there. */
 void properties_begin_change(Properties *properties, sd_bus *bus, const char *unit);
 void properties_add(Properties *properties, const char *name, const char *type, ...);
+void properties_add_bytes(Properties *properties, const char *name, const void *data, size_t size);
 /* ExecStart=, for a program without arguments in cordon's own directory. */
 void properties_add_program(Properties *properties, const char *program);
 /* Its stdin and stdout, with -1 for none. Its stderr is the journal. */

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "daemon/properties.h"
+#include "daemon/slurm.h"
 #include "daemon/vault.h"
 #include "daemon/volume.h"
 #include "policy/audit-level.h"
@@ -104,6 +105,7 @@ static void add_task(Properties *properties, const Spec *spec, int spec_fd, int 
     }
     properties_add(properties, "RequiresMountsFor", "as", 1, CORDON_SCRATCH_DIR);
     properties_add(properties, "PrivateNetwork", "b", true);
+    slurm_bind_task(properties, &spec->message);
     volumes_add_credentials(properties, &spec->message);
     properties_add_streams(properties, spec_fd, startup);
     /* SIGTERM goes to the keeper alone, which answers its callers before it kills the rest. */
@@ -186,9 +188,9 @@ int systemd_start_task(Task *task, int startup, int gate, sd_bus_message_handler
     AUTO(properties_done) Properties properties = {0};
     const Grants *grants = &task->gate.grants;
     const Spec *spec = &task->spec;
-    int r = 0;
 
-    AUTO_CLOSE int spec_fd = seal(&spec->bytes);
+    int r = slurm_start_units(task->manager->bus, &spec->message);
+    AUTO_CLOSE int spec_fd = r < 0 ? r : seal(&spec->bytes);
     if (spec_fd < 0)
         return spec_fd;
 

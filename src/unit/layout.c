@@ -34,7 +34,10 @@ Name layout_owner_slice(uint64_t uid) {
 }
 
 Name layout_slice(const Message *spec) {
-    return layout_owner_slice(message_number(spec, FIELD_OWNER_UID, 0));
+    uint64_t uid = message_number(spec, FIELD_OWNER_UID, 0), job = message_number(spec, FIELD_BATCH_JOB, 0);
+
+    /* systemd puts a job's inside its owner's, by the name. */
+    return job > 0 ? name_format("cordon-%" PRIu64 "-slurm%" PRIu64 ".slice", uid, job) : layout_owner_slice(uid);
 }
 
 Name layout_mapping(const char *id) {
@@ -53,7 +56,11 @@ Name layout_task_of_mapping(const char *mapping) {
 }
 
 Name layout_cgroup(const Message *spec) {
-    return name_format(CGROUP_TOP "/%s/%s", layout_slice(spec).text, layout_unit(message_text(spec, FIELD_TASK)).text);
+    Name slices = layout_owner_slice(message_number(spec, FIELD_OWNER_UID, 0));
+
+    if (message_number(spec, FIELD_BATCH_JOB, 0) > 0)
+        slices = name_format("%s/%s", slices.text, layout_slice(spec).text);
+    return name_format(CGROUP_TOP "/%s/%s", slices.text, layout_unit(message_text(spec, FIELD_TASK)).text);
 }
 
 Name layout_runtime(const char *id, const char *file) {

@@ -35,6 +35,8 @@ static const Part parts[FIELD_COUNT] = {
     [FIELD_READ_ONLY_PATH] = PART_NEVER,
     [FIELD_GRANT_MINT] = PART_NEVER,
     [FIELD_PARENT_TASK] = PART_NEVER,
+    /* Nor could it move to the job's slice. */
+    [FIELD_BATCH_JOB] = PART_NEVER,
 };
 
 bool spec_is_standby(const Message *spec) {

@@ -300,7 +300,9 @@ typedef enum FieldType {
     X(POOL_SIZE, NUMBER, NULL) \
     X(PROFILE_LIMITS, BYTES, NULL) \
     X(STANDBY, NUMBER, NULL) \
-    X(WARM, FLAG, NULL)
+    X(WARM, FLAG, NULL) \
+    X(BATCH_JOB, NUMBER, NULL) \
+    X(BATCH_CGROUP, TEXT, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

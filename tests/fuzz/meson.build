@@ -7,6 +7,7 @@ fuzzers = {
     'conf': [base_dep],
     'dns': [inspect_dep],
     'filter': [policy_dep],
+    'fleet': [client_dep, slurm_text_dep],
     'http': [inspect_dep],
     'image': [convert_dep],
     'layers': [snapshot_dep],

@@ -13,6 +13,7 @@ unit_tests = {
     'ctl': [ctl_dep],
     'fd': [base_dep],
     'filter': [policy_dep, dependency('libseccomp')],
+    'fleet': [client_dep, slurm_text_dep],
     'grant': [policy_dep],
     'guest-line': [guest_line_dep],
     'image': [policy_dep, tree_dep],
