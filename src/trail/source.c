@@ -50,6 +50,16 @@ int source_envelope(sd_journal *journal, Envelope *ret) {
     return r;
 }
 
+/* The journal gives fields in the order of its file, which differs on a collector. */
+static int sort_labels(json_t *record) {
+    const json_t *labels = json_object_get(record, "labels");
+    if (json_object_size(labels) < 2)
+        return 0;
+
+    AUTO_FREE char *text = json_dumps(labels, JSON_SORT_KEYS);
+    return json_object_set_new(record, "labels", text ? json_loads(text, 0, NULL) : NULL) < 0 ? -ENOMEM : 0;
+}
+
 int source_record(sd_journal *journal, const Envelope *envelope, json_t **ret, size_t *ret_size) {
     size_t size, total = 0;
     uint64_t received;
@@ -68,7 +78,7 @@ int source_record(sd_journal *journal, const Envelope *envelope, json_t **ret, s
             return -ENOMEM;
         total += size;
     }
-    if (r < 0)
+    if (r < 0 || (r = sort_labels(record)) < 0)
         return r;
     *ret = json_incref(record);
     *ret_size = total;

@@ -29,7 +29,7 @@ def uploaded(tmp_path_factory):
     """The collector's directory, and a task that has ended."""
     directory = tmp_path_factory.mktemp("collector")
     cursor = json.loads(host("journalctl", "-n1", "-o", "json").stdout)["__CURSOR"]
-    task = Task("--name", "sent", "--audit", "full", "--label", "team=blue")
+    task = Task("--name", "sent", "--audit", "full", "--label", "team=blue", "--label", "run=7")
     task.exec("bash", "-c", "echo made >file; echo >/dev/tcp/blocked.test/443", check=False)
     cordonctl("stop", task.id)
     sync_journal()
@@ -53,10 +53,13 @@ def forge(directory, machine, **fields):
 
 def test_the_collector_gives_the_same_report(uploaded):
     directory, task = uploaded
-    for arguments in ("report", "sent", "--json"), ("report", task.id, "--html", "-"), ("audit", task.id, "--json"):
+    for arguments in ("report", "sent", "--json"), ("report", task.id, "--html", "-"), ("audit", task.id):
         here = cordonctl(*arguments).stdout
         assert collected(directory, *arguments).stdout == here
         assert "blocked.test" in here and "/workspace/file" in here
+
+    there, here = collected(directory, "audit", "sent", "--json"), cordonctl("audit", "sent", "--json")
+    assert [*map(json.loads, there.stdout.splitlines())] == [*map(json.loads, here.stdout.splitlines())]
 
 
 def test_one_machine_cannot_add_to_the_trail_of_anothers_task(uploaded):

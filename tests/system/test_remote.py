@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, cordonctl, host, wait_until
+from harness import PATIENCE, PROFILES, cordonctl, host, wait_until
 from images import archive, busybox
 from test_terminal import Terminal
 
@@ -78,8 +78,10 @@ def remote(users):
 @pytest.fixture(scope="module")
 def far(remote):
     """The name of a task of alice's."""
-    remote("start", "--name", "far", "--option", "Record=yes")
+    (PROFILES / "recorded.conf").write_text("[Task]\nRecord=yes\n")
+    remote("start", "--name", "far", "--profile", "recorded")
     yield "far"
+    (PROFILES / "recorded.conf").unlink()
     cordonctl("stop", "far")
 
 
@@ -187,7 +189,8 @@ def test_every_verb_works(remote, far):
         (ALICE, "stop near", ""), (CHIEF, "image list", "small"), (CHIEF, "image remove small kept", ""),
         (CHIEF, "image prune", ""), (CHIEF, "approvals", ""), (CHIEF, "approve none", "none"),
         (CHIEF, "deny none", "none"), (ALICE, "volume create disk --size 16M", ""), (ALICE, "volume list", "disk"),
-        (ALICE, "volume remove disk", ""), (ALICE, "doctor", "a task ran"),
+        (ALICE, "volume remove disk", ""), (ALICE, "pool list", ""), (ALICE, "pool drop", ""),
+        (ALICE, "doctor", "a task ran"),
     ]
     wrong = []
     for to, line, words in steps:
