@@ -248,7 +248,7 @@ static const Option options[] = {
     {OPTIONS_MCP, "version", NULL, store_flag, "show the version", STORE(version)},
 
     {OPTIONS_JSON, "json", NULL, store_flag, "print one JSON object a line", STORE(json)},
-    {~0U, "remote", "[USER@]HOST", store_text, "act on another host, through ssh", STORE(remote), .alias = "-H"},
+    {OPTIONS_REMOTE, "remote", "[USER@]HOST", store_text, "act on another host, through ssh", STORE(remote), .alias = "-H"},
     {~0U, "help", NULL, store_flag, "show this help", STORE(help), .alias = "-h"},
     {0},
 };

@@ -35,6 +35,7 @@ typedef enum OptionGroup {
     OPTIONS_FORK = 1 << 24,
     OPTIONS_DIFF = 1 << 25,
     OPTIONS_MCP = 1 << 26,
+    OPTIONS_REMOTE = 1 << 27, /* every verb's */
 } OptionGroup;
 
 /* The strings point into argv; the lists are owned. */

@@ -139,7 +139,7 @@ void complete(const Verb *verbs, char *const *words) {
             operands += verb != NULL;
             verb = verb ?: verb_named(verbs, group, *words);
             group = group ?: *words;
-        } else if (find_option(*words, verb ? verb->options : 0, &option)) {
+        } else if (find_option(*words, verb_options(verb), &option)) {
             completion.is_remote |= streq(option.name, "remote");
             if (option.value_name && !strchr(*words, '=') && !(++words)[1]) {
                 offer_values(&completion, option.name, option.value_name);
@@ -151,7 +151,7 @@ void complete(const Verb *verbs, char *const *words) {
     if (verb && verb->most == COMMAND && operands >= verb->least)
         return;
     if (completion.word[0] == '-')
-        offer_options(&completion, verb ? verb->options : 0);
+        offer_options(&completion, verb_options(verb));
     else if (verb)
         offer_values(&completion, verb->name, placeholder_at(verb, operands));
     else

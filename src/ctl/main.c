@@ -105,7 +105,7 @@ static void print_overview(const char *group) {
 static void print_help(const Verb *verb) {
     printf("usage: cordonctl %s [OPTION...]%s%s\n\n%s.\n\n", verb->name, isempty(verb->operands) ? "" : " ",
            verb->operands, verb->summary);
-    arguments_print_help(verb->options);
+    arguments_print_help(verb_options(verb));
     if (verb->most == COMMAND)
         puts(
             "\nExit status: the command's own; 128+N after signal N; 124 after a time limit; 125 if cordon refused or\n"
@@ -156,7 +156,8 @@ static int run_remotely(const Verb *verb, const Arguments *arguments, Error *err
 static int run_verb(const Verb *verb, char *const *argv, Error *error) {
     AUTO(arguments_done) Arguments arguments = {0};
 
-    int r = arguments_parse(&arguments, argv, verb->options, verb->most == COMMAND ? (int) verb->least - 1 : -1, error);
+    int r = arguments_parse(&arguments, argv, verb_options(verb), verb->most == COMMAND ? (int) verb->least - 1 : -1,
+                            error);
     if (r >= 0 && arguments.help) {
         print_help(verb);
         return 0;

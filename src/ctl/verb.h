@@ -16,3 +16,8 @@ typedef struct Verb {
     const char *summary;
     bool reads_host; /* its files, not its bus: with -H, the cordonctl there does it. It takes no option but --json. */
 } Verb;
+
+/* With NULL, those that come before a verb. */
+static inline OptionGroup verb_options(const Verb *verb) {
+    return OPTIONS_REMOTE | (verb ? verb->options : 0);
+}
