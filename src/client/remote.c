@@ -109,7 +109,7 @@ static int ssh_wait(pid_t ssh, int patience_msec, Error *error) {
 
 int remote_run(const char *const *argv, Error *error) {
     AUTO(buffer_done) Buffer command = {0};
-    pid_t ssh;
+    pid_t ssh = 0;
 
     for (; *argv; argv++) {
         buffer_append_string(&command, command.size > 0 ? " '" : "'");
@@ -167,7 +167,7 @@ static int relay(Error *error) {
     /* The parent passes them on to the command, and ssh must be there to carry that. It keeps what is ignored so. */
     static const int ignored[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE};
     int pair[2];
-    pid_t ssh;
+    pid_t ssh = 0;
 
     for (size_t i = 0; i < ELEMENTSOF(ignored); i++)
         signal(ignored[i], SIG_IGN);
@@ -210,7 +210,7 @@ static _Noreturn void relay_main(int socket) {
 }
 
 static int relay_start(Error *error) {
-    Message answer;
+    Message answer = {0};
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)

@@ -99,7 +99,7 @@ static void bus_advance(Channel *channel, const char *data, size_t size) {
 }
 
 ssize_t channel_read(Channel *channel, char *data, size_t size, int fds[CHANNEL_FDS_MAX], size_t *ret_fd_count) {
-    Rights rights;
+    Rights rights = {0};
     struct iovec vector = {data, channel->is_bus ? MIN(size, bus_wanted(channel)) : size};
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,

@@ -115,11 +115,12 @@ static void a_stalled_stream_holds_up_nothing_and_loses_nothing(void **state) {
 
     random_bytes(&(uint64_t){1}, &sent, 3 * MIB);
     assert_int_equal(pipe2(pipe, O_NONBLOCK) | pipe2(other, 0), 0);
-    AUTO_CLOSE int input = pass(rig.bus, pipe[1], rig.client), reader = pipe[0], unused = other[1];
+    AUTO_CLOSE int input = pass(rig.bus, pipe[1], rig.client), reader = pipe[0];
     for (ssize_t n; (n = write(input, buffer_data(&sent) + done, sent.size - done)) > 0; settle())
         done += (size_t) n;
     assert_in_range(done, TUNNEL_WINDOW, 2 * TUNNEL_WINDOW);
     close(pass(rig.bus, other[0], rig.client));
+    close(other[1]);
 
     for (; fd_read_some(reader, &got, MIB) != 0; settle()) {
         ssize_t n = write(input, buffer_data(&sent) + done, sent.size - done);
