@@ -1,4 +1,5 @@
-scdoc = find_program('scdoc')
+# The first line tells man that the page has tables.
+scdoc = ['sh', '-c', 'cat "$1" && exec "$0"', find_program('scdoc'), files('tables.roff')]
 foreach page : [
     'cordon-bridge.1',
     'cordon-journal.7',
