@@ -46,6 +46,10 @@ All the task options of *cordonctl*(1), such as *--profile*, *--memory*, *--allo
 	The time limit of an *exec* that names none; 2min by default. A client may give up
 	sooner, which kills the command.
 
+*-H*, *--remote* [_USER_@]_HOST_
+	Make the task on another host, through ssh, as *cordonctl*(1) does. *--copy-in*
+	reads from this one.
+
 *--help*, *--version*
 	Print that, and exit.
 

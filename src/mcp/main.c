@@ -9,6 +9,7 @@
 
 #include "client/create.h"
 #include "client/output.h"
+#include "client/remote.h"
 #include "config.h"
 #include "mcp/transport.h"
 #include "policy/profile.h"
@@ -36,6 +37,13 @@ static int check_profile(const char *name, Error *error) {
                : 0;
 }
 
+/* ssh is started now, while there is one thread to fork and someone may be there to see it fail. */
+static int reach_remote(const char *host, Error *error) {
+    AUTO(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+
+    return remote_choose(host, error) ?: client_connect(&bus, error);
+}
+
 static int configure(const Arguments *arguments, Server *server, Error *error) {
     uint64_t output_max = OUTPUT_DEFAULT;
 
@@ -47,7 +55,9 @@ static int configure(const Arguments *arguments, Server *server, Error *error) {
                 ?: parse_setting("--command-timeout", QUANTITY_TIME, arguments->command_timeout, USEC_PER_MSEC,
                                  UNLIMITED, &server->command_timeout, error);
     server->output_max = (size_t) output_max;
-    return r < 0 ? r : task_check_arguments(arguments, error) ?: check_profile(arguments->profile, error);
+    if (r < 0 || (r = task_check_arguments(arguments, error)) < 0)
+        return r;
+    return arguments->remote ? reach_remote(arguments->remote, error) : check_profile(arguments->profile, error);
 }
 
 static int exit_on_signals(sd_event *event, sigset_t *ret) {
@@ -69,14 +79,14 @@ static int serve(const Arguments *arguments, Error *error) {
     AUTO(server_done) Server server = {0};
     sigset_t signals;
 
-    int r = configure(arguments, &server, error);
-    if (r < 0)
-        return r;
     /* Otherwise the bus could get one of their numbers. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             return error_errno(error, errno, "stdin, stdout and stderr must be open");
 
+    int r = configure(arguments, &server, error);
+    if (r < 0)
+        return r;
     if ((r = sd_event_new(&event)) < 0 || (r = exit_on_signals(event, &signals)) < 0)
         return error_errno(error, r, "cannot make an event loop");
     server.event = event;

@@ -159,7 +159,7 @@ static void watch_for_end(Sandbox *sandbox) {
                   sandbox->task.id);
     if (!match.failed)
         (void) sd_bus_add_match(sandbox->bus, NULL, buffer_data(&match), on_removed, sandbox);
-    if (geteuid() != 0)
+    if (!client_is_root())
         (void) task_call(&sandbox->task, &(Call){.member = "Subscribe", .repeatable = true}, NULL, &(Error){0});
 }
 

@@ -97,7 +97,8 @@ def test_async_calls_run_together_and_a_cancelled_command_is_killed():
             await task.exec(["mkfifo", "pipe"], check=True)
             reader, _ = await asyncio.gather(task.exec(["cat", "pipe"]), task.exec(["sh", "-c", "echo met >pipe"]))
             assert reader.stdout == "met\n"
-            assert "".join([chunk.text async for chunk in await task.stream(["seq", "3"])]) == "1\n2\n3\n"
+            streamed = await task.stream(["sh", "-c", "cat; echo its input is empty"])
+            assert "".join([chunk.text async for chunk in streamed]) == "its input is empty\n"
 
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(task.exec(["sleep", "1000"]), 0.5)

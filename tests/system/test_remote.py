@@ -16,6 +16,7 @@ import pytest
 
 from harness import PATIENCE, PROFILES, cordonctl, host, wait_until
 from images import archive, busybox
+from mcp import Session
 from test_terminal import Terminal
 
 HOME = Path("/srv/remote")
@@ -203,3 +204,13 @@ def test_every_verb_works(remote, far):
     verbs = re.findall(r"^  ([a-z]+(?: [a-z]+)?) ", cordonctl("--help").stdout, re.MULTILINE)
     assert "image prune" in verbs
     assert [verb for verb in verbs if not any(f"{line} ".startswith(f"{verb} ") for _, line, _ in steps)] == []
+
+
+@pytest.mark.slow
+def test_cordon_mcp_works_there_and_its_task_dies_with_it(remote, manager):
+    with Session("-H", ALICE, prefix=list(map(str, remote.prefix))) as session:
+        assert session.call("exec", command="cat", stdin="there and back")["stdout"] == "there and back"
+        task_id = session.task_id()
+        assert manager.task(task_id).get("Owner") == "alice"
+        session.server.kill()
+        wait_until(lambda: task_id not in manager.ids())

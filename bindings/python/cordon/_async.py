@@ -17,6 +17,7 @@ from ._options import Argv, StrPath, TaskSettings, Time, encode, for_command, re
 from ._results import Decision, Entry, Result, Snapshot, TaskInfo, record
 
 _READ_MAX = 256 << 20
+_ENTRIES_MAX = 1_000_000
 # For tidying up after a caller who has given up.
 _TIDY_SECONDS = 10
 
@@ -201,6 +202,8 @@ class AsyncTask(TaskSettings):
             entries += (record(Entry, entry) for entry in page)
             if not details.get("truncated") or not page:
                 return entries
+            if len(entries) >= _ENTRIES_MAX:
+                raise errors.LimitExceeded(f"{os.fspath(path)!r} has more than {_ENTRIES_MAX} entries")
 
     async def stat(self, path: StrPath, *, follow: bool = True) -> Entry:
         return record(Entry, (await self._call("Stat", "s", os.fspath(path), options={"Follow": follow}))[0])
