@@ -190,8 +190,10 @@ Record seen_describe(const Seen *seen, uint64_t repeats) {
 
     if (is->process > 0)
         buffer_printf(&sentence, "Process %" PRIu32, is->process);
-    else
+    else if (is->handle > 0)
         buffer_printf(&sentence, "Command %" PRIu32, is->handle);
+    else
+        buffer_append_string(&sentence, "A command");
 
     Record record = is->kind == SIGHTING_EXEC      ? describe_exec(seen, &sentence)
                     : is->kind == SIGHTING_EXIT    ? describe_exit(seen, buffer_data(&sentence))
@@ -199,7 +201,8 @@ Record seen_describe(const Seen *seen, uint64_t repeats) {
                                                    : describe_change(seen, &sentence, repeats);
     if (is->process > 0)
         record_number(&record, "CORDON_PROCESS", is->process);
-    record_number(&record, "CORDON_HANDLE", is->handle);
+    if (is->handle > 0)
+        record_number(&record, "CORDON_HANDLE", is->handle);
     record.truncated |=
         (is->flags & (SIGHTING_CUT(0) | SIGHTING_CUT(1) | SIGHTING_CUT(2) | SIGHTING_CUT_ARGUMENTS)) != 0;
     return record;

@@ -12,7 +12,8 @@
     X(JOURNAL, "journal", "because the journal did not take them in time", "The journal did not take records") \
     X(RESTART, "journal-restart", "with journald", "journald was restarted while records were on their way") \
     X(WATCHER, "watcher", "by the watcher", "The kernel skipped one of the watcher's programs, for some process") \
-    X(KEEPER, "keeper", "with the keeper", "The keeper died before it had written the task's last moments")
+    X(KEEPER, "keeper", "with the keeper", "The keeper died before it had written the task's last moments") \
+    X(SANDBOX, "sandbox", "because gVisor did not describe a program", "gVisor did not describe a program")
 
 typedef enum Loss {
 #define X(loss, reason, phrase, gap) LOSS_##loss,

@@ -9,8 +9,8 @@ syscall_table = custom_target(input: [policy_dir / 'task.seccomp', policy_dir / 
                               output: 'syscall-table.c',
                               command: [find_program('../../tools/syscall-table'), '@OUTPUT@', '@INPUT@'])
 scribe_dep = declare_dependency(
-    link_with: static_library('scribe', 'describe.c', 'ring.c', 'scribe.c', 'syscalls.c', syscall_table,
-                              dependencies: audit_dep),
+    link_with: static_library('scribe', 'census.c', 'describe.c', 'ring.c', 'scribe.c', 'syscalls.c', 'trace.c',
+                              syscall_table, dependencies: audit_dep),
     dependencies: audit_dep)
 
 install_data('cordon.catalog', install_dir: prefix / 'lib/systemd/catalog')

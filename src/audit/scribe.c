@@ -15,9 +15,11 @@ void scribe_done(Scribe *scribe) {
         free(TAKE_PTR(scribe->folds[slot]));
 }
 
-static void write_record(Scribe *scribe, const Seen *seen, uint64_t repeats, uint64_t monotonic_usec) {
-    Record record = seen_describe(seen, repeats);
+static void write_record(Scribe *scribe, Seen *seen, uint64_t repeats, uint64_t monotonic_usec) {
+    if (scribe->revise && !scribe->revise(seen, repeats > 0, scribe->userdata))
+        return;
 
+    Record record = seen_describe(seen, repeats);
     record_number(&record, "CORDON_TIME_USEC", scribe->epoch + monotonic_usec);
     scribe->sink(&record, scribe->userdata);
 }

@@ -11,6 +11,7 @@ typedef void ScribeSink(Record *record, void *userdata);
 typedef struct Scribe {
     ScribeSink *sink;
     void *userdata;
+    bool (*revise)(Seen *seen, bool is_repeat, void *userdata); /* may be NULL; false drops the record */
     uint64_t epoch; /* CLOCK_REALTIME less CLOCK_MONOTONIC, in microseconds */
     uint64_t lost;  /* records that it could not make, for its owner to report and reset */
     struct Fold *folds[FOLD_SLOTS];

@@ -70,7 +70,8 @@ int fd_arrange(int first, const int *fds, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (dup2(copies[i], first + (int) i) < 0)
             return -errno;
-    return close_range((unsigned) end, ~0U, 0) < 0 ? -errno : 0;
+    /* Not ~0U, which gVisor refuses. */
+    return close_range((unsigned) end, INT_MAX, 0) < 0 ? -errno : 0;
 }
 
 int file_read(int directory, const char *path, Buffer *buffer, size_t limit) {

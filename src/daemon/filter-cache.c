@@ -25,7 +25,8 @@ static int compile(const Profile *profile, Draft *programs, Error *error) {
         (tier->command_filter &&
          (r = filter_compile(tier->command_filter, NULL, NULL, programs, FIELD_COMMAND_FILTER, error)) < 0) ||
         (tier->runtime_filter &&
-         (r = filter_compile(tier->runtime_filter, NULL, NULL, programs, FIELD_RUNTIME_FILTER, error)) < 0) ||
+         (r = filter_compile(tier->runtime_filter, (char *[]){(char *) tier->runtime_widening, NULL}, NULL, programs,
+                             FIELD_RUNTIME_FILTER, error)) < 0) ||
         (r = filter_compile(keeper_seccomp, NULL, NULL, programs, FIELD_KEEPER_FILTER, error)) < 0 ||
         (r = filter_compile(gate_seccomp, NULL, NULL, programs, FIELD_GATE_FILTER, error)) < 0)
         return r;

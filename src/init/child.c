@@ -1,41 +1,23 @@
 #include "init/child.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <linux/sched.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "init/bell.h"
 #include "init/file.h"
+#include "init/tier.h"
 #include "wire/confine.h"
 #include "wire/job.h"
 
 #define STATUS_NOT_EXECUTABLE 126
 #define STATUS_NOT_FOUND 127
-
-/* So that nproc, and every build that asks it, sees the CPU limit. */
-static int choose_cpus(const Message *setup) {
-    cpu_set_t allowed, chosen = {0};
-
-    /* A machine with more processors than a cpu_set_t holds goes without: the quota still applies. */
-    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
-        return errno == EINVAL ? 0 : -errno;
-
-    uint64_t total = (uint64_t) CPU_COUNT(&allowed), wanted = message_number(setup, FIELD_CPU_COUNT, total);
-    uint64_t rank = total - message_number(setup, FIELD_FIRST_CPU, 0) % total;
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && rank++ % total < wanted)
-            CPU_SET(cpu, &chosen);
-    return sched_setaffinity(0, sizeof(chosen), &chosen) < 0 ? -errno : 0;
-}
 
 static int prepare(const Message *setup, const Message *request, Error *error) {
     rlim_t descriptors = message_number(setup, FIELD_DESCRIPTORS_MAX, 1024);
@@ -49,7 +31,8 @@ static int prepare(const Message *setup, const Message *request, Error *error) {
         (is_command && setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors, descriptors}) < 0))
         return error_errno(error, errno, "cannot prepare the process");
 
-    int r = choose_cpus(setup);
+    int r =
+        confine_to_cpus(message_number(setup, FIELD_FIRST_CPU, 0), message_number(setup, FIELD_CPU_COUNT, UNLIMITED));
     if (r >= 0)
         r = confine_from_message(setup, FIELD_COMMAND_FILTER);
     if (r < 0)
@@ -90,11 +73,16 @@ _Noreturn static void run(const Message *setup, const Message *request, const Ch
     Error error = {0};
 
     int all[] = {fds->of[0], fds->of[1], fds->of[2], fds->of[3], INIT_FD_ROOT_BASE, INIT_FD_ROOT_UPPER};
-    if (fd_arrange(0, all, operation == OPERATION_COMMAND ? ELEMENTSOF(fds->of) : ELEMENTSOF(all)) < 0 ||
+    if (fds->bell >= 0)
+        all[CHILD_FD_BELL] = fds->bell;
+    if (fd_arrange(0, all, operation == OPERATION_COMMAND ? ELEMENTSOF(fds->of) + (fds->bell >= 0) : ELEMENTSOF(all)) <
+            0 ||
         fcntl(CHILD_FD_REPORT, F_SETFD, FD_CLOEXEC) < 0)
         _exit(STATUS_NOT_EXECUTABLE);
 
     int r = prepare(setup, request, &error);
+    if (r >= 0 && fds->bell >= 0 && (r = bell_start(CHILD_FD_BELL)) < 0)
+        error_format_errno(&error, r, "cannot start the process that signals for the terminal");
     if (r >= 0)
         r = operation == OPERATION_COMMAND ? run_command(request, &error) : file_call(request, &error);
     if (r < 0)
@@ -102,22 +90,17 @@ _Noreturn static void run(const Message *setup, const Message *request, const Ch
     _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-pid_t child_start(const Message *setup, const Message *request, const ChildFds *fds, Error *error) {
-    char name[32];
-
-    snprintf(name, sizeof(name), "%" PRIu64, request->id);
-    AUTO_CLOSE int cgroup = message_number(request, FIELD_OPERATION, 0) == OPERATION_COMMAND
-                                ? openat(INIT_FD_COMMANDS_CGROUP, name, O_PATH | O_CLOEXEC)
-                                : openat(INIT_FD_TRANSFERS_CGROUP, ".", O_PATH | O_CLOEXEC);
-    if (cgroup < 0)
-        return error_errno(error, errno, "cannot open the job's cgroup");
-
-    struct clone_args arguments = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned) cgroup};
-    pid_t pid = (pid_t) syscall(SYS_clone3, &arguments, sizeof(arguments));
-    if (pid == 0)
-        run(setup, request, fds);
-    if (pid < 0 && errno == EAGAIN)
+pid_t child_explain(pid_t forked, Error *error) {
+    if (forked < 0 && errno == EAGAIN)
         return error_set(error, ERROR_LIMIT_EXCEEDED,
                          "cannot start a process: the task, or its owner, has as many as TasksMax= allows");
-    return pid < 0 ? error_errno(error, errno, "cannot start a process") : pid;
+    return forked < 0 ? error_errno(error, errno, "cannot start a process") : forked;
+}
+
+pid_t child_start(const Message *setup, const Message *request, const ChildFds *fds, Error *error) {
+    pid_t pid = init_tier->fork(request, error);
+
+    if (pid == 0)
+        run(setup, request, fds);
+    return pid;
 }

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "init/bell.h"
 #include "init/child.h"
+#include "init/tier.h"
 
 DEFINE_CLEANUP(Job *, job_free)
 
@@ -28,6 +30,14 @@ static int resize(int terminal, const Message *message) {
     return ioctl(terminal, TIOCSWINSZ, &size);
 }
 
+/* gVisor has no TIOCGPTPEER. */
+static int open_peer(int terminal) {
+    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC, fd = ioctl(terminal, TIOCGPTPEER, flags);
+    char path[32];
+
+    return fd >= 0 || errno != ENOTTY || ptsname_r(terminal, path, sizeof(path)) != 0 ? fd : open(path, flags);
+}
+
 static int open_terminal(Job *job, const Message *request, ChildFds *theirs) {
     struct termios settings;
 
@@ -40,7 +50,7 @@ static int open_terminal(Job *job, const Message *request, ChildFds *theirs) {
     if (job->fds[0] < 0 || tcsetattr(job->fds[1], TCSANOW, &settings) < 0)
         return -errno;
     for (int i = 0; i < 3; i++)
-        if ((theirs->of[i] = ioctl(job->fds[1], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        if ((theirs->of[i] = open_peer(job->fds[1])) < 0)
             return -errno;
     job->peer = fcntl(theirs->of[0], F_DUPFD_CLOEXEC, 0);
     return job->peer < 0 ? -errno : 0;
@@ -61,6 +71,8 @@ static int open_streams(Job *job, const Message *request, ChildFds *theirs) {
 
     if (r >= 0 && job->terminal)
         r = open_terminal(job, request, theirs);
+    if (r >= 0 && job->terminal && init_tier->needs_bell)
+        r = open_pipe(&theirs->bell, &job->bell) ?: fd_set_nonblocking(job->bell);
     for (int i = 0; i < 3 && r >= 0 && !job->terminal; i++)
         r = i == 0 ? open_pipe(&theirs->of[i], &job->fds[i]) : open_pipe(&job->fds[i], &theirs->of[i]);
     for (int i = 0; i < 3 && r >= 0; i++)
@@ -72,10 +84,11 @@ static int open_streams(Job *job, const Message *request, ChildFds *theirs) {
 static void child_fds_done(ChildFds *fds) {
     for (size_t i = 0; i < ELEMENTSOF(fds->of); i++)
         fd_close(fds->of[i]);
+    fd_close(fds->bell);
 }
 
 int job_start(const Message *setup, const Message *request, Job **ret, Error *error) {
-    AUTO(child_fds_done) ChildFds theirs = {{-1, -1, -1, -1}};
+    AUTO(child_fds_done) ChildFds theirs = {{-1, -1, -1, -1}, -1};
 
     AUTO(job_freep) Job *job = malloc(sizeof(Job));
     if (!job)
@@ -86,6 +99,7 @@ int job_start(const Message *setup, const Message *request, Job **ret, Error *er
         .terminal = message_flag(request, FIELD_TERMINAL),
         .fds = {-1, -1, -1},
         .peer = -1,
+        .bell = -1,
         .report = -1,
         .credit = {0, STREAM_WINDOW, STREAM_WINDOW},
     };
@@ -107,6 +121,7 @@ Job *job_free(Job *job) {
     for (int i = 0; i < 3; i++)
         fd_close(job->fds[i]);
     fd_close(job->peer);
+    fd_close(job->bell);
     fd_close(job->report);
     buffer_done(&job->input);
     free(job);
@@ -150,7 +165,8 @@ void job_receive(Job *job, const Message *message) {
             (void) kill(job->pid, (int) message_number(message, FIELD_SIGNAL, 0));
         break;
     case MESSAGE_RESIZE:
-        (void) resize(job->fds[1], message);
+        if (resize(job->fds[1], message) >= 0)
+            bell_ring(job->bell, SIGWINCH);
         break;
     default:
         break;
@@ -169,7 +185,8 @@ static void write_input(Job *job, Stream *keeper) {
         return;
     }
 
-    ssize_t n = write(job->fds[0], buffer_data(&job->input), job->input.size);
+    size_t plain = bell_sift(job->bell, job->fds[0], buffer_data(&job->input), job->input.size);
+    ssize_t n = plain > 0 ? write(job->fds[0], buffer_data(&job->input), plain) : 1;
     if (n < 0 && errno == EAGAIN)
         return;
 

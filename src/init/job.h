@@ -13,6 +13,7 @@ typedef struct Job {
     bool is_command, terminal;
     int fds[3]; /* our ends of its stdin, stdout and stderr */
     int peer;   /* the terminal's other side, so that it stays up if the job closes and reopens it */
+    int bell;   /* see bell.h; -1 unless the tier needs one */
     int report; /* carries an Error, if it has one */
     uint64_t credit[3];
     Buffer input;

@@ -15,6 +15,7 @@
 
 #include "base/fd.h"
 #include "init/job.h"
+#include "init/tier.h"
 
 /* Past this many, the oldest is closed, and its writer gets SIGPIPE. */
 #define ORPHANS_MAX 2048
@@ -101,6 +102,8 @@ static int receive(Init *init) {
 
     int r = stream_fill(&init->keeper);
     while (r >= 0 && (r = stream_next(&init->keeper, &message)) > 0) {
+        if (init_tier->receive && (r = init_tier->receive(&message, &init->keeper)) != 0)
+            continue;
         if (message.type == MESSAGE_START) {
             start(init, &message);
             continue;
@@ -162,17 +165,24 @@ static int begin(Init *init) {
         return r;
     buffer_append(&init->setup_bytes, init->setup.body, init->setup.size);
     init->setup.body = buffer_data(&init->setup_bytes);
-    return init->setup_bytes.failed ? -ENOMEM : stream_queue(&init->keeper, &ready, NULL, 0);
+    if (init->setup_bytes.failed)
+        return -ENOMEM;
+    if (init_tier->begin && (r = init_tier->begin(&init->setup)) < 0) {
+        log_warning("cordon-init cannot confine itself: %s", strerror(-r));
+        return r;
+    }
+    return stream_queue(&init->keeper, &ready, NULL, 0);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     static Init init;
 
-    if (getpid() != 1) {
+    tier_choose(argc > 1 ? argv[1] : NULL);
+    if (getpid() != 1 || !init_tier) {
         log_warning("cordon-init runs only as PID 1 of a task.");
         return EXIT_FAILURE;
     }
-    init.keeper = stream_new(INIT_FD_KEEPER, MESSAGE_SIZE_MAX, false);
+    init.keeper = stream_new(init_tier->keeper, MESSAGE_SIZE_MAX, false);
     TAILQ_INIT(&init.jobs);
 
     int r = begin(&init);

@@ -6,7 +6,7 @@
 #include "base/base64.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "keeper/job.h"
+#include "keeper/init.h"
 #include "keeper/outcome.h"
 #include "keeper/tap.h"
 
@@ -28,7 +28,7 @@ static void tell_init(const Channel *channel, MessageType type, Field field, con
     else
         draft_number(&draft, field, size);
     if (!channel->job->exited)
-        (void) link_send(channel->job->keeper->init, &draft);
+        (void) link_send(init_link(channel->job->keeper, channel->job->operation), &draft);
     draft_done(&draft);
 }
 

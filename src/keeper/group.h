@@ -6,8 +6,9 @@
 
 struct Group {
     uint64_t handle;
-    uint64_t written_before; /* the last look at the disk */
-    bool out_of_memory;      /* and that has been reported */
+    uint64_t written_before;                /* the last look at the disk */
+    bool out_of_memory;                     /* and that has been reported */
+    uint64_t counters[COUNTER_COUNT], size; /* for a tier without cgroups to keep */
     TAILQ_ENTRY(Group) link;
 };
 

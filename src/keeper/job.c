@@ -7,6 +7,7 @@
 #include "keeper/call.h"
 #include "keeper/gate.h"
 #include "keeper/group.h"
+#include "keeper/init.h"
 #include "keeper/outcome.h"
 #include "keeper/rejoin.h"
 #include "keeper/tap.h"
@@ -137,7 +138,7 @@ static int send_start(const Job *job, const Message *request) {
         draft_copy(&draft, request, fields[i]);
 
     int r = job->operation == OPERATION_COMMAND ? add_environment(job->keeper, request, &draft) : 0;
-    return r < 0 ? r : link_send(job->keeper->init, &draft);
+    return r < 0 ? r : link_send(init_link(job->keeper, job->operation), &draft);
 }
 
 static int on_timeout(sd_event_source *source, uint64_t now, void *userdata) {
@@ -234,7 +235,7 @@ void job_kill(Job *job, const Breach *breach) {
     /* The process may not be in its cgroup yet, and that of a file call has none of its own. */
     Draft draft = draft_new(MESSAGE_SIGNAL, job->handle);
     draft_number(&draft, FIELD_SIGNAL, SIGKILL);
-    (void) link_send(job->keeper->init, &draft);
+    (void) link_send(init_link(job->keeper, job->operation), &draft);
 }
 
 void job_update(Job *job) {

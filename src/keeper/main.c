@@ -10,47 +10,11 @@
 #include "keeper/environment.h"
 #include "keeper/gate.h"
 #include "keeper/history.h"
-#include "keeper/job.h"
+#include "keeper/init.h"
 #include "keeper/recorder.h"
 #include "keeper/tier.h"
 #include "keeper/witness.h"
 #include "wire/confine.h"
-
-/* init sends nothing larger than a chunk of output. */
-#define INIT_MESSAGE_MAX (STREAM_CHUNK + 4 * KIB)
-
-static int on_init_message(Link *link, const Message *message, void *userdata) {
-    Keeper *keeper = userdata;
-
-    if (keeper->ready) {
-        Job *job = job_find(keeper, message->id);
-
-        /* It may be late news of a job that we have given up on. */
-        return job ? job_receive(job, message) : message->id <= keeper->last_handle ? 0 : -EBADMSG;
-    }
-
-    /* No command has run yet, so these are still cordon's own words. */
-    if (message->type != MESSAGE_READY) {
-        keeper_fail(keeper, message_text(message, FIELD_MESSAGE) ?: "cordon-init did not start");
-        return 0;
-    }
-    keeper->ready = true;
-    Draft draft = draft_new(MESSAGE_READY, 0);
-    return link_send(keeper->startup, &draft);
-}
-
-static void on_init_close(Link *link, int code, void *userdata) {
-    Keeper *keeper = userdata;
-    Error cause;
-
-    keeper->init = link_free(keeper->init);
-    error_format(&cause, ERROR_FAILED, "%s %s", keeper->tier->process,
-                 code == -ECONNRESET ? "died" : "broke the protocol");
-    if (keeper->tier->explain)
-        keeper->tier->explain(keeper, &cause);
-    keeper_fail(keeper, cause.message);
-    (void) sd_event_exit(keeper->event, 0);
-}
 
 static int on_startup_message(Link *link, const Message *message, void *userdata) {
     return 0;
@@ -83,16 +47,6 @@ static int handle_signals(Keeper *keeper) {
     return r;
 }
 
-static int configure_init(Keeper *keeper) {
-    Draft draft = draft_new(MESSAGE_SPEC, 0);
-
-    draft_copy(&draft, &keeper->spec.message, FIELD_COMMAND_FILTER);
-    draft_copy(&draft, &keeper->spec.message, FIELD_FIRST_CPU);
-    draft_number(&draft, FIELD_CPU_COUNT, limits_cpu_count(&keeper->limits));
-    draft_number(&draft, FIELD_DESCRIPTORS_MAX, keeper->limits.of[LIMIT_DESCRIPTORS]);
-    return link_send(keeper->init, &draft);
-}
-
 static int start(Keeper *keeper) {
     int r;
 
@@ -111,10 +65,8 @@ static int start(Keeper *keeper) {
             0 ||
         (r = link_new(keeper->event, stream_new(UNIT_FD_STARTUP, KIB, false), on_startup_message, on_startup_close,
                       keeper, &keeper->startup)) < 0 ||
-        (r = link_new(keeper->event, stream_new(KEEPER_FD_INIT, INIT_MESSAGE_MAX, false), on_init_message,
-                      on_init_close, keeper, &keeper->init)) < 0 ||
         (r = witness_start(keeper)) < 0 || (r = recorder_start(keeper)) < 0 || (r = history_start(keeper)) < 0 ||
-        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = configure_init(keeper)) < 0 ||
+        (r = gate_connect(keeper)) < 0 || (r = clients_listen(keeper)) < 0 || (r = init_connect(keeper)) < 0 ||
         (keeper->tier->start && (r = keeper->tier->start(keeper)) < 0))
         return r;
     return confine_from_message(&keeper->spec.message, FIELD_KEEPER_FILTER);
@@ -126,7 +78,7 @@ static void finish(Keeper *keeper) {
     if (keeper->tier->halt)
         keeper->tier->halt(keeper);
     (void) syscall(SYS_pidfd_send_signal, KEEPER_FD_INIT_PROCESS, SIGKILL, NULL, 0);
-    keeper->init = link_free(keeper->init);
+    init_disconnect(keeper);
     gate_disconnect(keeper);
     TAILQ_FOREACH_SAFE (job, &keeper->jobs, link)
         job_abandon(job);

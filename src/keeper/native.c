@@ -36,6 +36,8 @@ static int remove_cgroup(const Keeper *keeper, const char *path) {
     return unlinkat(KEEPER_FD_CGROUP, path, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
+const CgroupFiles native_cgroups = {read_file, write_file, make_cgroup, remove_cgroup};
+
 static void drop_spare(Keeper *keeper) {
     if (spare.group.handle != 0)
         (void) cgroup_close_group(keeper, &spare.group);
@@ -100,7 +102,7 @@ const KeeperTier native_tier = {
     .close_group = close_group,
     .act = act,
     .count = cgroup_count,
-    .cgroups = &(const CgroupFiles){read_file, write_file, make_cgroup, remove_cgroup},
+    .cgroups = &native_cgroups,
     .measure_disk = native_measure_disk,
     .has_disk_failed = native_has_disk_failed,
 };

@@ -10,6 +10,7 @@
 #include "keeper/call.h"
 #include "keeper/gate.h"
 #include "keeper/history.h"
+#include "keeper/init.h"
 #include "keeper/rejoin.h"
 
 typedef struct Request {
@@ -200,7 +201,7 @@ static int handle_pass_on(const Request *request, Error *error) {
     draft_copy(&draft, request->message, FIELD_SIGNAL);
     draft_copy(&draft, request->message, FIELD_ROWS);
     draft_copy(&draft, request->message, FIELD_COLUMNS);
-    int r = link_send(request->keeper->init, &draft);
+    int r = link_send(init_link(request->keeper, request->job->operation), &draft);
     return r < 0 ? error_errno(error, r, "cannot reach cordon-init") : reply(request);
 }
 

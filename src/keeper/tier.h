@@ -41,12 +41,20 @@ typedef struct CgroupFiles {
     int (*remove)(const Keeper *keeper, const char *path);
 } CgroupFiles;
 
+/* A second init, at KEEPER_FD_RUNTIME, that runs the commands while the first does the file calls. */
+typedef struct RuntimeLink {
+    const char *process;
+    int (*receive)(Keeper *keeper, const Message *message); /* one that is about no job */
+    void (*explain)(Keeper *keeper, Error *cause);
+} RuntimeLink;
+
 struct KeeperTier {
     const char *process; /* what KEEPER_FD_INIT_PROCESS is, in a sentence */
     /* These may be NULL. `start` comes before the seccomp filter, and `finish` after the task's last process. */
     int (*start)(Keeper *keeper);
     void (*finish)(Keeper *keeper);
     void (*update)(Keeper *keeper); /* with keeper_update() */
+    void (*watch)(Keeper *keeper);  /* before the limits are checked */
     void (*halt)(Keeper *keeper);   /* before the process is killed */
     /* Says more of why init's stream has ended. */
     void (*explain)(Keeper *keeper, Error *cause);
@@ -64,11 +72,15 @@ struct KeeperTier {
 
     /* In place of the host's watcher: hands the Scribe what has been seen, and adds to the Tally's counters. */
     void (*look)(Keeper *keeper, bool settles, Scribe *scribe, Tally *tally);
-    const char *witness; /* CORDON_WITNESS of those records */
+    /* Beside the host's watcher: catches up with a source of its own, and corrects or drops what the watcher saw. */
+    void (*follow)(Keeper *keeper);
+    bool (*revise)(const Keeper *keeper, Seen *seen, bool is_repeat);
+    const RuntimeLink *runtime;
+    const char *witness; /* CORDON_WITNESS of the records that `look` gives */
     uint16_t relay_port; /* see expose_take_socket() */
 };
 
-extern const KeeperTier native_tier, microvm_tier;
+extern const KeeperTier native_tier, gvisor_tier, microvm_tier;
 
 /* NULL if there is none. */
 const KeeperTier *tier_find(const Message *spec);
@@ -86,5 +98,6 @@ static inline uint64_t tier_scratch_device(const Keeper *keeper) {
 }
 
 /* For the tiers whose scratch the host's kernel mounts. */
+extern const CgroupFiles native_cgroups;
 int native_measure_disk(const Keeper *keeper, struct statfs *ret);
 bool native_has_disk_failed(const Keeper *keeper);

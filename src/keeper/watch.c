@@ -176,6 +176,8 @@ static void check_disk(Keeper *keeper, Job *exited) {
 }
 
 void watch_check(Keeper *keeper, Job *exited) {
+    if (keeper->tier->watch)
+        keeper->tier->watch(keeper);
     check_memory(keeper);
     check_processes(keeper, exited);
     check_disk(keeper, exited);

@@ -7,6 +7,7 @@
 #include "audit/ring.h"
 #include "audit/scribe.h"
 #include "base/fd.h"
+#include "keeper/tier.h"
 #include "policy/audit-level.h"
 
 /* Enough for the files of a large install, which a task makes faster than journald takes them. */
@@ -69,7 +70,30 @@ static void keep_promise(void *userdata) {
 }
 
 static void write_record(Record *record, void *userdata) {
-    journal_write(((Keeper *) userdata)->journal, record);
+    Keeper *keeper = userdata;
+
+    record_text(record, "CORDON_WITNESS", keeper->tier->witness);
+    journal_write(keeper->journal, record);
+}
+
+static bool revise(Seen *seen, bool is_repeat, void *userdata) {
+    const Keeper *keeper = userdata;
+
+    return !keeper->tier->revise || keeper->tier->revise(keeper, seen, is_repeat);
+}
+
+void witness_record(Keeper *keeper, const Seen *seen) {
+    if (!keeper->witness)
+        return;
+
+    Record record = seen_describe(seen, 0);
+    record_number(&record, "CORDON_TIME_USEC", now_usec(CLOCK_REALTIME));
+    write_record(&record, keeper);
+}
+
+void witness_lose(Keeper *keeper, Loss loss, uint64_t count) {
+    if (keeper->witness)
+        journal_count_lost(keeper->journal, loss, count);
 }
 
 static uint64_t take(__u64 *counter) {
@@ -97,34 +121,44 @@ static void count_losses(Keeper *keeper) {
         journal_note_gap(keeper->journal, LOSS_WATCHER);
 }
 
+static void drain(Witness *witness, bool settles, uint64_t now) {
+    if (settles)
+        scribe_mark(&witness->scribe, witness->tally->folds);
+    for (int i = 0; !ring_drain(&witness->ring, scribe_take, &witness->scribe) && settles && i < UNFINISHED_TRIES; i++)
+        continue;
+    if (settles)
+        scribe_settle(&witness->scribe, witness->tally->folds, now);
+}
+
 static void look(Keeper *keeper, bool settles) {
     uint64_t now = now_usec(CLOCK_MONOTONIC);
     Witness *witness = keeper->witness;
 
+    if (keeper->tier->follow)
+        keeper->tier->follow(keeper);
+    if (!witness)
+        return;
+
     settles |= now - witness->settled_at > FOLD_USEC;
     if (settles)
-        scribe_mark(&witness->scribe, witness->tally->folds);
-    witness->scribe.epoch = now_usec(CLOCK_REALTIME) - now;
-    for (int i = 0; !ring_drain(&witness->ring, scribe_take, &witness->scribe) && settles && i < UNFINISHED_TRIES; i++)
-        continue;
-    if (settles) {
-        scribe_settle(&witness->scribe, witness->tally->folds, now);
         witness->settled_at = now;
-    }
+    witness->scribe.epoch = now_usec(CLOCK_REALTIME) - now;
+    if (keeper->tier->look)
+        keeper->tier->look(keeper, settles, &witness->scribe, witness->tally);
+    else
+        drain(witness, settles, now);
     count_losses(keeper);
 }
 
 void witness_look(Keeper *keeper) {
-    if (keeper->witness)
-        look(keeper, false);
+    look(keeper, false);
     /* The caller may be in the middle of a job, so the promise is kept from the journal's next turn. */
     if (is_strict(keeper))
         journal_wake(keeper->journal);
 }
 
 void witness_settle(Keeper *keeper) {
-    if (keeper->witness)
-        look(keeper, true);
+    look(keeper, true);
     journal_report_losses(keeper->journal);
     keep_promise(keeper);
 }
@@ -143,11 +177,18 @@ int witness_start(Keeper *keeper) {
                                                    .is_strict = is_strict(keeper),
                                                    .on_turn = keep_promise,
                                                    .userdata = keeper});
-    if (keeper->ledger.ring_size == 0)
+    if (keeper->tier->look ? audit_level_of(&keeper->spec.message) == AUDIT_LEVEL_COMMANDS
+                           : keeper->ledger.ring_size == 0)
         return 0;
 
-    witness.scribe = (Scribe){write_record, keeper};
+    witness.scribe = (Scribe){write_record, keeper, .revise = revise};
     witness.settled_at = now_usec(CLOCK_MONOTONIC);
+    if (keeper->tier->look) {
+        witness.tally = calloc(1, sizeof(Tally));
+        keeper->witness = &witness;
+        return witness.tally ? 0 : -ENOMEM;
+    }
+
     witness.tally = mmap(NULL, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED, KEEPER_FD_TALLY, 0);
     int r = witness.tally == MAP_FAILED ? -errno : ring_map(&witness.ring, KEEPER_FD_RING, keeper->ledger.ring_size);
     if (r < 0)

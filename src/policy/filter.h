@@ -4,7 +4,7 @@
 
 #include "wire/message.h"
 
-extern const char task_seccomp[], command_seccomp[], keeper_seccomp[], gate_seccomp[], root_seccomp[];
+extern const char task_seccomp[], command_seccomp[], keeper_seccomp[], gate_seccomp[], root_seccomp[], gvisor_seccomp[];
 
 /* Adds the policy's programs to the Draft, as values of the field, in the order in which to load them. `calls` and
  * `families` are a profile's SystemCallAllow= and AddressFamilyAllow=. */

@@ -29,7 +29,7 @@ policy_sources = [
     'url-rule.c',
     'url.c',
     embed.process(policy_dir / 'task.seccomp', policy_dir / 'command.seccomp', policy_dir / 'keeper.seccomp',
-                  policy_dir / 'gate.seccomp', policy_dir / 'root.seccomp'),
+                  policy_dir / 'gate.seccomp', policy_dir / 'root.seccomp', policy_dir / 'gvisor.seccomp'),
 ]
 policy_dep = declare_dependency(
     link_with: static_library('policy', policy_sources, dependencies: [wire_dep, libseccomp, libidn2]),

@@ -4,16 +4,31 @@
 #include <unistd.h>
 
 #include "policy/filter.h"
+#include "wire/sandbox.h"
 
 /* For a guest's kernel and supervisor, and for QEMU itself. Each also takes a share for keeping track of the pages. */
 #define GUEST_MEMORY (192 * MIB)
 #define QEMU_MEMORY (128 * MIB)
 #define PAGE_TABLES_DIVISOR 24
 #define GUEST_PAGES_DIVISOR 32
+/* What a command in gVisor's sandbox may take in the time that the keeper needs to kill it. */
+#define RUNSC_OVERSHOOT (160 * MIB)
+#define RUNSC_OVERSHOOT_DIVISOR 8
+/* gVisor keeps a thread in each process for every thread of its own that has run it. */
+#define RUNSC_THREADS 128
+#define RUNSC_THREADS_PER_PROCESS 64
 
 const TierInfo tier_info[TIER_COUNT] = {
     [TIER_NATIVE] = {0},
-    [TIER_GVISOR] = {.program = GVISOR_PROGRAM, .package = "runsc"},
+    [TIER_GVISOR] = {.program = GVISOR_PROGRAM,
+                     .package = "runsc",
+                     .runtime_filter = task_seccomp,
+                     .runtime_widening = "@user-namespaces",
+                     .command_filter = gvisor_seccomp,
+                     .memory = SANDBOX_MEMORY + RUNSC_OVERSHOOT,
+                     .memory_divisor = RUNSC_OVERSHOOT_DIVISOR,
+                     .processes = RUNSC_THREADS,
+                     .processes_per_process = RUNSC_THREADS_PER_PROCESS},
     [TIER_MICROVM] = {.program = MICROVM_PROGRAM,
                       .package = "qemu-system-x86",
                       .device = "kvm",

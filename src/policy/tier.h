@@ -12,9 +12,10 @@
 typedef struct TierInfo {
     const char *program, *package; /* its runtime, or NULL */
     const char *device, *device_advice;
-    const char *runtime_filter; /* the runtime's seccomp policy on the host */
-    const char *command_filter; /* what commands get on top of command.seccomp */
-    bool has_own_volumes;       /* its guest writes their blocks, so no other tier may mount them */
+    const char *runtime_filter;   /* the runtime's seccomp policy on the host */
+    const char *runtime_widening; /* one word of SystemCallAllow= for it, or NULL */
+    const char *command_filter;   /* what commands get on top of command.seccomp */
+    bool has_own_volumes;         /* its guest writes their blocks, so no other tier may mount them */
     /* The runtime shares the payload's cgroup with the commands, and gets this much on top of their limits. */
     uint64_t memory, processes, processes_per_process, cpu;
     uint64_t memory_divisor; /* and that part of MemoryMax= besides */

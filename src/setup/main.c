@@ -76,8 +76,9 @@ static int build(Setup *setup, Error *error) {
         (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0)
         return r;
 
-    r = setup->keeper_fds[KEEPER_FD_RUNTIME] = setup->keeper_fds[KEEPER_FD_RUNTIME_LOG] =
-        program_open("/dev/null", error);
+    r = program_open("/dev/null", error);
+    for (int fd = KEEPER_FD_RUNTIME; fd <= KEEPER_FD_RUNTIME_TRACE; fd++)
+        setup->keeper_fds[fd] = r;
     if (r < 0 || (r = setup->tier->finish(setup, error)) < 0)
         return r;
     r = watch_await(&setup->watching, &setup->spec.message, &gate, setup->keeper_fds, &setup->ledger, error);

@@ -2,6 +2,7 @@
 
 static const SetupTier *const tiers[TIER_COUNT + 1] = {
     [TIER_NATIVE] = &native_tier,
+    [TIER_GVISOR] = &gvisor_tier,
     [TIER_MICROVM] = &microvm_tier,
 };
 

@@ -31,7 +31,7 @@ typedef struct Setup {
 typedef struct SetupTier {
     /* On the open stage: scratch, the ledger's scratch_device, both roots, KEEPER_FD_SCRATCH and KEEPER_FD_HEALTH. */
     int (*build)(Setup *setup, Error *error);
-    /* The rest, once the gate's certificate is in the task's root. It may set KEEPER_FD_RUNTIME and the next. */
+    /* The rest, once the gate's certificate is in the task's root. It may set the KEEPER_FD_RUNTIME ones. */
     int (*finish)(Setup *setup, Error *error);
     /* As PID 1 of new PID, mount, IPC and UTS namespaces, with the keeper at INIT_FD_KEEPER: drops privilege, and runs
      * cordon-init or its runtime. Returns only if that fails. */
@@ -39,7 +39,7 @@ typedef struct SetupTier {
     bool is_watched; /* by the host's watcher; if not, the keeper answers for those records */
 } SetupTier;
 
-extern const SetupTier native_tier, microvm_tier;
+extern const SetupTier native_tier, gvisor_tier, microvm_tier;
 
 int tier_find(const Message *spec, const SetupTier **ret, Error *error);
 

@@ -103,7 +103,8 @@ int watch_await(Watching *watching, const Message *spec, Stream *gate, int *keep
     if (*ring < 0 || *tally < 0)
         return error_set(error, ERROR_FAILED, "the watcher's descriptors are missing");
 
-    if (level != AUDIT_LEVEL_COMMANDS && (r = stream_queue(gate, &notice, tally, is_watched)) >= 0)
+    if (level != AUDIT_LEVEL_COMMANDS &&
+        (r = stream_queue(gate, &notice, tally, is_watched && !watching->hides_senders)) >= 0)
         r = stream_flush_wait(gate, WATCHER_PATIENCE_USEC);
     return r < 0 ? error_errno(error, r, "cannot reach the gate") : 0;
 }

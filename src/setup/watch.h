@@ -10,7 +10,8 @@ typedef struct Watching {
     Draft request;
     Stream stream;
     int result;
-    Error cause; /* why the task is not watched, though its level asks for that */
+    Error cause;        /* why the task is not watched, though its level asks for that */
+    bool hides_senders; /* from the gate, because the watcher sees a runtime in their place */
 } Watching;
 
 Watching watch_new(void);

@@ -72,8 +72,10 @@ enum {
     KEEPER_FD_STORE,  /* an empty file without a name, for snapshots */
     KEEPER_FD_RING,   /* this and the next are /dev/null unless the ledger has a ring_size */
     KEEPER_FD_TALLY,
-    KEEPER_FD_RUNTIME, /* this and the next are the tier's own, or /dev/null */
+    KEEPER_FD_RUNTIME, /* this and the next three are the tier's own, or /dev/null */
     KEEPER_FD_RUNTIME_LOG,
+    KEEPER_FD_RUNTIME_PROCESS,
+    KEEPER_FD_RUNTIME_TRACE,
     KEEPER_FD_COUNT,
 };
 

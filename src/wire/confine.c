@@ -2,6 +2,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 
 int confine_from_message(const Message *message, Field field) {
@@ -22,4 +23,18 @@ int confine_from_message(const Message *message, Field field) {
         r = 0;
     }
     return r;
+}
+
+int confine_to_cpus(uint64_t first, uint64_t wanted) {
+    cpu_set_t allowed, chosen = {0};
+
+    /* A machine with more processors than a cpu_set_t holds goes without: the quota still applies. */
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return errno == EINVAL ? 0 : -errno;
+
+    uint64_t total = (uint64_t) CPU_COUNT(&allowed), rank = total - first % total;
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && rank++ % total < wanted)
+            CPU_SET(cpu, &chosen);
+    return sched_setaffinity(0, sizeof(chosen), &chosen) < 0 ? -errno : 0;
 }

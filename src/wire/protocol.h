@@ -101,6 +101,11 @@ typedef enum MessageType {
 
     /* From the keeper to a microVM's cordon-guest: see machine/call.h. */
     MESSAGE_GUEST,
+
+    /* From the keeper to the init in gVisor's sandbox: see wire/sandbox.h. KILL has PIDs as its DATA, and the answer to
+     * SIZES has ProcessSizes. */
+    MESSAGE_KILL,
+    MESSAGE_SIZES,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
@@ -302,7 +307,9 @@ typedef enum FieldType {
     X(STANDBY, NUMBER, NULL) \
     X(WARM, FLAG, NULL) \
     X(BATCH_JOB, NUMBER, NULL) \
-    X(BATCH_CGROUP, TEXT, NULL)
+    X(BATCH_CGROUP, TEXT, NULL) \
+    /* For the init in gVisor's sandbox. */ \
+    X(PROCESSES_MAX, NUMBER, NULL)
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

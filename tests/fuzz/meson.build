@@ -23,6 +23,7 @@ fuzzers = {
     'sighting': [scribe_dep],
     'stream': [wire_dep],
     'text': [audit_dep],
+    'trace': [scribe_dep],
     'trail': [report_dep],
     'tunnel': [tunnel_dep],
     'unpack': [tree_dep],
