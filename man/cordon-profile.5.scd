@@ -168,12 +168,16 @@ empties a list.
 	Whether its user is UID 0 inside the task. It has no privilege either way. No by
 	default.
 
-*Isolation=*
-	Only *native* so far.
+*Isolation=*native|gvisor|microvm
+	The kernel that commands run on, from the weakest wall to the strongest: the
+	host's (the default); gVisor's, which needs the package runsc; or a virtual
+	machine's, which needs /dev/kvm and the package qemu-system-x86. An option can
+	raise it, and not lower it. The shipped *untrusted* is *default* on gvisor.
+	docs/isolation.md has the differences.
 
 *WarmPool=*_count_
 	How many tasks to build ahead for each owner who uses the profile: 0 by default,
-	2 in the shipped *default*, and 256 at most. A pool fills after its first use. The
+	2 in the shipped *default*, 1 in *untrusted*, and 256 at most. A pool fills after its first use. The
 	next creation claims one of its tasks, which has never run a command and has its
 	own user and key, and starts cold if none is ready. A caller can only set this to
 	0, for a cold start.

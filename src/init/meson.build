@@ -9,7 +9,7 @@ executable('cordon-init', 'bell.c', 'child.c', 'file.c', 'gvisor.c', 'history.c'
 
 # Without libc as a dependency, so that it loads beside whichever one an image has.
 shared_module('cordon-shim', 'shim.c', name_prefix: '',
-    c_args: ['-fno-stack-protector', '-fno-sanitize=all'],
+    c_args: '-fstack-protector-all',
     link_args: '-nostdlib',
     override_options: ['b_sanitize=none'],
     install: true, install_dir: datadir)

@@ -11,6 +11,9 @@
 #include "wire/sandbox.h"
 #include "wire/tier.h"
 
+/* AddressSanitizer, in the build that the tests use, would refuse to start behind the preloaded library. */
+#define INIT_VARIABLE "ASAN_OPTIONS=verify_asan_link_order=0"
+
 /* With a null in place of what could not be made, the array would pass for whole. */
 static void append(json_t **array, json_t *item) {
     if (json_array_append_new(*array, item) < 0) {
@@ -46,10 +49,10 @@ static json_t *list_mounts(const Message *spec) {
 }
 
 static json_t *describe_container(const Message *spec) {
-    return json_pack("{s:s,s:s,s:{s:s},s:o,s:{s:s,s:[s,s],s:[s],s:{s:i,s:i},s:{},s:b}}", "ociVersion", "1.0.2",
+    return json_pack("{s:s,s:s,s:{s:s},s:o,s:{s:s,s:[s,s],s:[s,s],s:{s:i,s:i},s:{},s:b}}", "ociVersion", "1.0.2",
                      "hostname", message_text(spec, FIELD_TASK), "root", "path", BUNDLE_TASK, "mounts",
                      list_mounts(spec), "process", "cwd", "/", "args", BUNDLE_PROGRAMS "/cordon-init",
-                     tier_name(TIER_GVISOR), "env", "HOME=/", "user", "uid", 0, "gid", 0, "capabilities",
+                     tier_name(TIER_GVISOR), "env", "HOME=/", INIT_VARIABLE, "user", "uid", 0, "gid", 0, "capabilities",
                      "noNewPrivileges", true);
 }
 

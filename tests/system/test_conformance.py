@@ -1,6 +1,7 @@
 """What every isolation tier does alike. Where one differs, docs/isolation.md says why.
 
-A microVM takes long to boot under emulation, so the tests share a few tasks, and that tier's run is slow."""
+Under emulation a microVM takes long to boot, and gVisor to start a process. So the tests share a few tasks, and those
+tiers' runs are slow."""
 
 import base64
 import json
@@ -32,7 +33,8 @@ Hosts=api.test forge.test
 """
 
 
-@pytest.fixture(scope="module", params=["native", "gvisor", pytest.param("microvm", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["native", *(pytest.param(tier, marks=pytest.mark.slow)
+                                                    for tier in ("gvisor", "microvm"))])
 def tier(request):
     if request.param == "microvm" and not Path("/dev/kvm").exists():
         host("modprobe", "kvm_amd")

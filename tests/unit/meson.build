@@ -6,6 +6,7 @@ unit_tests = {
     'base64': [base_dep],
     'bindings': [base_dep],
     'buffer': [base_dep],
+    'census': [scribe_dep],
     'conf': [base_dep],
     'convert': [convert_dep],
     'diff': [snapshot_dep],

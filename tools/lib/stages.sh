@@ -127,7 +127,7 @@ stage_fuzz() {
 is_hardened() {
     local facts status=0
     facts=$(readelf --wide --program-headers --dynamic --syms "$1")
-    grep -qE 'FLAGS_1.* PIE' <<<"$facts" || { echo "not position-independent" && status=1; }
+    [[ $1 = *.so ]] || grep -qE 'FLAGS_1.* PIE' <<<"$facts" || { echo "not position-independent" && status=1; }
     grep -q GNU_RELRO <<<"$facts" || { echo "no RELRO" && status=1; }
     grep -qE 'FLAGS.*(BIND_| )NOW' <<<"$facts" || { echo "lazy binding, so only partial RELRO" && status=1; }
     grep -qE 'GNU_STACK.* RW ' <<<"$facts" || { echo "an executable stack" && status=1; }
