@@ -58,7 +58,7 @@ static int add_children(Catalog *catalog, Node *node, int parent, unsigned depth
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory)
         return errno == EACCES || errno == ENOENT ? 0 : -errno;
-    fd = -1;
+    (void) TAKE_FD(fd);
 
     for (const struct dirent *entry; r >= 0 && (errno = 0, entry = readdir(directory));)
         if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))

@@ -149,18 +149,18 @@ static int run_stock(const Kernel *kernel, int initramfs, int system, User user,
 
 /* The stamp goes first and comes last, so that a set that is not whole is never used. */
 static int rebuild(int directory, const Kernel *kernel, const char *stamp, User user, Error *error) {
-    AUTO_CLOSE int stamped = -1, mark = -1, image = -1, initramfs = -1, system = -1;
+    AUTO_CLOSE int stamped = -1, image = -1, initramfs = -1, system = -1;
     int r;
 
     if ((r = stamped = open_anew(directory, STOCK_STAMP, error)) < 0 ||
-        (r = mark = open_anew(directory, STOCK_MARK, error)) < 0 ||
         (r = image = open_anew(directory, STOCK_KERNEL, error)) < 0 ||
         (r = initramfs = open_anew(directory, STOCK_INITRAMFS, error)) < 0 ||
         (r = system = open_anew(directory, STOCK_SYSTEM, error)) < 0 || (r = copy_kernel(kernel, image, error)) < 0 ||
         (r = run_stock(kernel, initramfs, system, user, error)) < 0)
         return r;
+    (void) unlinkat(directory, STOCK_MARK, 0);
     r = fsync(image) < 0 || fsync(initramfs) < 0 || fsync(system) < 0 ? -errno
-                                                                      : fd_write_all(stamped, stamp, strlen(stamp));
+                                                                      : file_create(directory, STOCK_MARK, 0600, "", 0) ?: fd_write_all(stamped, stamp, strlen(stamp));
     return r < 0 ? error_errno(error, r, "cannot write to " STOCK_DIR) : 0;
 }
 
