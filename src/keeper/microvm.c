@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "keeper/cgroup.h"
@@ -16,10 +17,8 @@
 #include "keeper/witness.h"
 #include "machine/plan.h"
 
-/* For all the calls of one turn of the event loop. */
-#define TURN_PATIENCE_USEC (30 * USEC_PER_SEC)
-/* Less than systemd gives a task to stop. */
-#define HALT_PATIENCE_USEC (35 * USEC_PER_SEC)
+/* For all the calls of one turn of the event loop. It is less than systemd gives a task to stop. */
+#define PATIENCE_USEC (30 * USEC_PER_SEC)
 /* How long a frozen task's machine runs on after a call. */
 #define WAKEFUL_USEC (2 * USEC_PER_SEC)
 #define LOOKS_MAX (2 * GUEST_BACKLOG_MAX / GUEST_DATA_MAX)
@@ -29,13 +28,13 @@
 
 static struct {
     GuestLine line;
-    GuestDisk disk; /* as it was last seen */
+    uint64_t turn, waited; /* for the guest, in that turn */
+    GuestDisk disk;        /* as it was last seen */
     sd_event_source *console, *drowsing;
     Buffer said;
     uint64_t said_total;
     bool is_asleep;    /* frozen on the host */
     bool is_unwatched; /* from now on */
-    bool has_ended;
 } machine;
 
 static void set_asleep(bool asleep) {
@@ -54,15 +53,21 @@ static int check_line(int r) {
 
 /* Only a call that changes something wakes a sleeping machine. */
 static int call(const Keeper *keeper, GuestCall kind, const char *path, const void *data, size_t size, Message *ret) {
-    uint64_t turn = 0;
+    uint64_t turn = 0, began = now_usec(CLOCK_MONOTONIC);
 
     if (kind == GUEST_WRITE || kind == GUEST_MAKE || kind == GUEST_HALT)
         set_asleep(false);
     if (!keeper->ready || !keeper->init || machine.is_asleep)
         return -ENOTCONN;
-    (void) sd_event_now(keeper->event, CLOCK_MONOTONIC, &turn);
-    return check_line(guest_line_call(&machine.line, kind, path, data, size,
-                                      turn + (machine.has_ended ? HALT_PATIENCE_USEC : TURN_PATIENCE_USEC), ret));
+    (void) sd_event_get_iteration(keeper->event, &turn);
+    if (turn != machine.turn)
+        machine.waited = 0;
+    machine.turn = turn;
+
+    uint64_t deadline = began + PATIENCE_USEC - MIN(machine.waited, PATIENCE_USEC);
+    int r = guest_line_call(&machine.line, kind, path, data, size, deadline, ret);
+    machine.waited += now_usec(CLOCK_MONOTONIC) - began;
+    return check_line(r);
 }
 
 static int read_file(const Keeper *keeper, const char *path, Buffer *text, size_t limit) {
@@ -180,7 +185,6 @@ static void update(Keeper *keeper) {
 static void halt(Keeper *keeper) {
     bool has_volumes = message_text(&keeper->spec.message, FIELD_VOLUME);
 
-    machine.has_ended = true;
     set_asleep(false);
     if (keeper->ready && has_volumes && call(keeper, GUEST_HALT, NULL, NULL, 0, &(Message){0}) < 0)
         log_warning("The guest did not write its volumes out, so their latest changes may be lost.");
