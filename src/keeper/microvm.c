@@ -120,6 +120,15 @@ static uint64_t scratch_device(const Keeper *keeper) {
     return machine.disk.device;
 }
 
+static void count_threads(Keeper *keeper) {
+    uint64_t threads = MIN(tier_count(keeper, NULL, COUNTER_THREADS), keeper->limits.of[LIMIT_PROCESSES]);
+
+    if (machine.is_asleep || threads == keeper->ledger.guest_threads)
+        return;
+    keeper->ledger.guest_threads = threads;
+    keeper_save(keeper);
+}
+
 static void stop_looking(Keeper *keeper, const char *cause) {
     Record record =
         record_new(AUDIT_LOST, "The task's programs, files and system calls may go unrecorded, because %.300s.", cause);
@@ -193,6 +202,7 @@ static void halt(Keeper *keeper) {
         (!keeper->init || machine.line.fault))
         stop_looking(keeper, "the virtual machine ended before it had passed on the last");
     machine.is_unwatched = true;
+    keeper->ledger.guest_threads = 0;
 }
 
 /* Returns whether there may be more. */
@@ -243,6 +253,7 @@ const KeeperTier microvm_tier = {
     .process = "the virtual machine",
     .start = start,
     .update = update,
+    .watch = count_threads,
     .halt = halt,
     .explain = explain,
     .open_group = cgroup_open_group,

@@ -62,6 +62,7 @@ typedef struct Ledger {
     uint32_t keeper_uid, keeper_pid, gate_uid, gate_pid;
     uint64_t ring_size;       /* 0 if the task is not watched */
     uint64_t keeper_finished; /* so records_lost is all that is missing */
+    uint64_t guest_threads;   /* which the host's cgroups do not have */
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

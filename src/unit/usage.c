@@ -68,7 +68,7 @@ Usage usage_read(const Message *spec, const Ledger *ledger) {
         [USAGE_CPU] = cgroup_counter(unit, CGROUP_PAYLOAD, "cpu.stat", "usage_usec"),
         [USAGE_MEMORY] = cgroup_counter(unit, CGROUP_PAYLOAD, "memory.current", NULL),
         [USAGE_MEMORY_PEAK] = cgroup_counter(unit, CGROUP_PAYLOAD, "memory.peak", NULL),
-        [USAGE_PROCESSES] = cgroup_counter(unit, CGROUP_COMMANDS, "pids.current", NULL),
+        [USAGE_PROCESSES] = cgroup_counter(unit, CGROUP_COMMANDS, "pids.current", NULL) + ledger->guest_threads,
         [USAGE_SCRATCH] = ledger->scratch_used,
         [USAGE_READ] = cgroup_io_bytes(unit, CGROUP_PAYLOAD, ledger->scratch_device, "rbytes"),
         [USAGE_WRITTEN] = cgroup_io_bytes(unit, CGROUP_PAYLOAD, ledger->scratch_device, "wbytes"),
