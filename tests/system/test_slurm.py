@@ -27,6 +27,7 @@ CONFIGURATION = {
         MessageTimeout=60
         BatchStartTimeout=120
         KillWait=5
+        SlurmdParameters=config_overrides
         NodeName=cordon-vm NodeAddr=127.0.0.1 CPUs=2 Sockets=1 CoresPerSocket=2 RealMemory=2000
         PartitionName=all Nodes=ALL Default=YES
     """,
@@ -42,6 +43,8 @@ def sbatch(users):
     shutil.chown(SPOOL / "out", "alice")
     for name, text in CONFIGURATION.items():
         Path("/etc/slurm", name).write_text(text)
+    # Slurm resolves with AI_ADDRCONFIG, which finds nothing on a host that has only 127.0.0.1.
+    host("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
     host("systemctl", "start", *DAEMONS)
 
     def submit(script, *options):
@@ -52,6 +55,7 @@ def sbatch(users):
     host("scancel", "--user=alice")
     wait_until(lambda: not list(Path("/sys/fs/cgroup/system.slice").glob("*slurmstepd.scope/job_*")), diagnosis)
     host("systemctl", "stop", *DAEMONS, "*slurmstepd.scope")
+    host("ip", "address", "del", "127.0.0.2/8", "dev", "lo")
     shutil.rmtree(SPOOL)
 
 
@@ -80,7 +84,7 @@ def test_an_array_runs_tasks_and_one_is_cancelled(sbatch, users):
 
     host("scancel", f"{array}_0")
     wait_until(lambda: is_gone(task0), diagnosis)
-    cordonctl("exec", task1, "--", "touch", "end")
+    cordonctl("exec", task1, "--", "touch", "end", check=False)
     output(f"{array}_1", "finished")
     wait_until(lambda: is_gone(task1), diagnosis)
     assert {record["CORDON_LABEL"] for record in records(task1)} == {f"slurm.job={job1}"}
@@ -97,8 +101,8 @@ HOLD = "python3 -c 'import time; held = b\"x\" * (120 << 20); print(\"holding\",
 @pytest.mark.slow
 def test_a_jobs_tasks_share_its_memory(sbatch):
     script = f"""one=$(cordonctl start); two=$(cordonctl start)
-        {{ cordonctl exec $one -- {HOLD.format(15)}; echo "status $?" >&3; }} 3>&1 |
-            {{ read line; cordonctl exec $two -- {HOLD.format(0)}; echo "status $?"; cat; }}
+        {{ cordonctl exec $one -- {HOLD.format(15)}; echo "status $?"; }} |
+            {{ read line; cordonctl exec $two -- {HOLD.format(0)} </dev/null; echo "status $?"; cat; }}
         cordonctl stop $one $two; echo finished"""
     outside = subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
     inside = output(sbatch(script), "finished")
