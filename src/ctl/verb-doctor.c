@@ -260,12 +260,12 @@ static const struct {
     {"journal", probe_journal, JOURNAL_SOCKET, "Run \"systemctl start systemd-journald.socket\"."},
     {"profiles", probe_profiles, NULL, "Correct what \"cordonctl profile check\" reports."},
     {"roles", probe_roles, "/usr/share/polkit-1/actions/io.cordon1.policy",
-     "As root, install polkitd, install cordon under /usr, and run \"systemd-sysusers cordon.conf\"."},
+     "As root, install polkitd, and run " CORDON_LIBEXEC_DIR "/cordon-activate."},
     {"native", probe_tier, "native", "Meet the requirements above."},
     {"gvisor", probe_tier, "gvisor", "Only this tier, and so the profile untrusted, needs it.", .optional = true},
     {"microvm", probe_tier, "microvm", "Only this tier needs it.", .optional = true},
     {"cordond", probe_daemon, NULL,
-     "Be root or in the group cordon. After installing, run \"systemctl daemon-reload\" and \"systemctl reload dbus\". See "
+     "Be root or in the group cordon. After installing, run " CORDON_LIBEXEC_DIR "/cordon-activate. See "
      "\"journalctl -u cordond\"."},
     {"task", probe_task, NULL, "Meet the requirements above, and see \"journalctl -u 'cordon*'\"."},
     {"watcher", probe_watcher, NULL,
