@@ -18,7 +18,8 @@ cordon-mcp - give a model one confined, audited task, over the Model Context Pro
 *cordon-mcp* is an MCP server on stdin and stdout. Its tools run commands and work
 on files in one task. The command line alone shapes that task: no tool can change
 its profile, limits or network rules, or reach a file of the host. The user has to be
-root or in the group *cordon*.
+in the group *cordon*, or root. Prefer the former: the server reads what the task
+prints and writes, with its user's rights.
 
 The task is made at the first call of a tool, so its clocks do not run while a client
 merely lists them, and its ID is then written to stderr. If it cannot start, that call

@@ -17,7 +17,7 @@
 #define OUTPUT_DEFAULT (32 * KIB)
 /* Escaped, and given as both text and structure, this stays within the 10M of a message that clients take. */
 #define OUTPUT_LARGEST (512 * KIB)
-#define GROUPS (OPTIONS_TASK | OPTIONS_MCP)
+#define GROUPS (OPTIONS_TASK | OPTIONS_MCP | OPTIONS_REMOTE)
 
 static int parse_setting(const char *option, Quantity quantity, const char *text, uint64_t minimum, uint64_t maximum,
                          uint64_t *value, Error *error) {
