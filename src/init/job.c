@@ -10,12 +10,13 @@
 #include "base/fd.h"
 #include "init/bell.h"
 #include "init/child.h"
+#include "init/outlet.h"
 #include "init/tier.h"
 
 DEFINE_CLEANUP(Job *, job_free)
 
 /* Without its keeper init has no purpose, and its exit ends every process of the task. */
-static void send_to(Stream *keeper, Draft *draft) {
+void job_send(Stream *keeper, Draft *draft) {
     if (stream_queue(keeper, draft, NULL, 0) < 0)
         _exit(EXIT_FAILURE);
     draft_done(draft);
@@ -137,7 +138,7 @@ static void end_input(Job *job) {
     closep(&job->fds[0]);
 }
 
-void job_receive(Job *job, const Message *message) {
+void job_receive(Job *job, const Message *message, Stream *keeper) {
     uint64_t stream = MIN(message_number(message, FIELD_STREAM, 0), 2);
     Value data = message_value(message, FIELD_DATA);
 
@@ -153,7 +154,7 @@ void job_receive(Job *job, const Message *message) {
         break;
     case MESSAGE_CLOSE:
         job->input_ends |= stream == 0;
-        if (stream > 0)
+        if (stream > 0 && !outlet_has(job, (int) stream))
             closep(&job->fds[stream]);
         /* A terminal hangs up when our last descriptor of it closes. */
         if (stream == 1 && job->terminal)
@@ -163,6 +164,9 @@ void job_receive(Job *job, const Message *message) {
         /* Until it has run setsid(), the child has no group of its own. */
         if (kill(-job->pid, (int) message_number(message, FIELD_SIGNAL, 0)) < 0)
             (void) kill(job->pid, (int) message_number(message, FIELD_SIGNAL, 0));
+        break;
+    case MESSAGE_OUTLET:
+        outlet_open(job, message, keeper);
         break;
     case MESSAGE_RESIZE:
         if (resize(job->fds[1], message) >= 0)
@@ -174,7 +178,8 @@ void job_receive(Job *job, const Message *message) {
 }
 
 struct pollfd job_interest(const Job *job, int stream) {
-    bool wanted = stream == 0 ? job->input.size > 0 || job->input_ends : job->credit[stream] > 0;
+    bool wanted =
+        stream == 0 ? job->input.size > 0 || job->input_ends : job->credit[stream] > 0 && !outlet_has(job, stream);
 
     return (struct pollfd){.fd = wanted ? job->fds[stream] : -1, .events = stream == 0 ? POLLOUT : POLLIN};
 }
@@ -196,7 +201,7 @@ static void write_input(Job *job, Stream *keeper) {
     else
         draft_number(&draft, FIELD_LENGTH, (uint64_t) n);
     buffer_consume(&job->input, n < 0 ? job->input.size : (size_t) n);
-    send_to(keeper, &draft);
+    job_send(keeper, &draft);
 }
 
 /* Returns how much it sent. */
@@ -212,7 +217,7 @@ static size_t read_output(Job *job, int stream, size_t limit, Stream *keeper) {
     Draft draft = draft_new(MESSAGE_DATA, job->handle);
     draft_number(&draft, FIELD_STREAM, (uint64_t) stream);
     draft_bytes(&draft, FIELD_DATA, data, (size_t) n);
-    send_to(keeper, &draft);
+    job_send(keeper, &draft);
     return (size_t) n;
 }
 
@@ -237,11 +242,13 @@ void job_finish(Job *job, int wait_status, Stream *keeper) {
     for (int stream = 1; stream < 3; stream++) {
         int waiting = STREAM_WINDOW;
 
-        if (job->fds[stream] < 0 || (!job->terminal && ioctl(job->fds[stream], FIONREAD, &waiting) < 0))
+        if (job->fds[stream] < 0 || outlet_has(job, stream) ||
+            (!job->terminal && ioctl(job->fds[stream], FIONREAD, &waiting) < 0))
             continue;
         for (size_t left = MIN((size_t) waiting, STREAM_FINAL_MAX), n = 1; left > 0 && n > 0; left -= n)
             n = read_output(job, stream, left, keeper);
     }
+    outlets_leave(job);
 
     Draft draft = draft_new(MESSAGE_EXITED, job->handle);
     if (WIFSIGNALED(wait_status))
@@ -250,12 +257,12 @@ void job_finish(Job *job, int wait_status, Stream *keeper) {
         draft_number(&draft, FIELD_STATUS, (uint64_t) WEXITSTATUS(wait_status));
     if (read(job->report, &error, sizeof(error)) == sizeof(error))
         add_error(&draft, &error);
-    send_to(keeper, &draft);
+    job_send(keeper, &draft);
 }
 
 void job_report_failure(uint64_t handle, const Error *error, Stream *keeper) {
     Draft draft = draft_new(MESSAGE_EXITED, handle);
 
     add_error(&draft, error);
-    send_to(keeper, &draft);
+    job_send(keeper, &draft);
 }

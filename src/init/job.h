@@ -26,10 +26,12 @@ int job_start(const Message *setup, const Message *request, Job **ret, Error *er
 Job *job_free(Job *job);
 
 /* Takes one of the keeper's other messages about it. */
-void job_receive(Job *job, const Message *message);
+void job_receive(Job *job, const Message *message, Stream *keeper);
 /* What to wait for on each of its three streams, and what to do when it has happened. */
 struct pollfd job_interest(const Job *job, int stream);
 void job_transfer(Job *job, int stream, Stream *keeper);
 /* Sends the rest of its output, then its status. Output pipes stay open, since background children may hold them. */
 void job_finish(Job *job, int wait_status, Stream *keeper);
 void job_report_failure(uint64_t handle, const Error *error, Stream *keeper);
+/* Frees the Draft's contents. */
+void job_send(Stream *keeper, Draft *draft);

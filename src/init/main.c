@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "init/job.h"
+#include "init/outlet.h"
 #include "init/tier.h"
 
 /* Past this many, the oldest is closed, and its writer gets SIGPIPE. */
@@ -110,13 +110,13 @@ static int receive(Init *init) {
         }
         TAILQ_FOREACH (job, &init->jobs, link)
             if (job->handle == message.id)
-                job_receive(job, &message);
+                job_receive(job, &message, &init->keeper);
     }
     return r;
 }
 
 static int turn(Init *init) {
-    static struct pollfd waits[2 + 3 * JOBS_RUNNING_MAX + ORPHANS_MAX];
+    static struct pollfd waits[2 + 3 * JOBS_RUNNING_MAX + ORPHANS_MAX + OUTLETS_MAX];
     size_t count = 0;
     Job *job;
 
@@ -131,7 +131,8 @@ static int turn(Init *init) {
             waits[count++] = job_interest(job, stream);
     for (size_t i = 0; i < init->orphan_count; i++)
         waits[count++] = (struct pollfd){init->orphans[i], POLLIN};
-    if (poll(waits, count, -1) < 0)
+    outlets_interest(waits + count);
+    if (poll(waits, count + OUTLETS_MAX, -1) < 0)
         return errno == EINTR ? 0 : -errno;
 
     /* The lists still match the array: only what comes last changes them. */
@@ -143,6 +144,7 @@ static int turn(Init *init) {
     for (size_t i = init->orphan_count; i-- > 0;)
         if (wait[i].revents)
             drain_orphan(init, i);
+    outlets_transfer(waits + count, &init->keeper);
     if (waits[1].revents)
         reap(init);
     return waits[0].revents & ~POLLOUT ? receive(init) : 0;
@@ -182,7 +184,7 @@ int main(int argc, char **argv) {
         log_warning("cordon-init runs only as PID 1 of a task.");
         return EXIT_FAILURE;
     }
-    init.keeper = stream_new(init_tier->keeper, MESSAGE_SIZE_MAX, false);
+    init.keeper = stream_new(init_tier->keeper, MESSAGE_SIZE_MAX, true);
     TAILQ_INIT(&init.jobs);
 
     int r = begin(&init);

@@ -1,5 +1,6 @@
 static_init = get_option('static_init')
-executable('cordon-init', 'bell.c', 'child.c', 'file.c', 'gvisor.c', 'history.c', 'job.c', 'main.c', 'native.c', 'tier.c',
+executable('cordon-init', 'bell.c', 'child.c', 'file.c', 'gvisor.c', 'history.c', 'job.c', 'main.c', 'native.c',
+    'outlet.c', 'tier.c',
     dependencies: [wire_dep, static_init ? snapshot_static_dep : snapshot_dep],
     # meson's own -pie would undo -static-pie.
     pie: not static_init,

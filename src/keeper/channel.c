@@ -9,6 +9,11 @@
 #include "keeper/init.h"
 #include "keeper/outcome.h"
 #include "keeper/tap.h"
+#include "keeper/tier.h"
+
+/* Several times what a pipe holds. So its reader has it by now, and neither cordond nor the bus still has a copy that
+ * init could make them wait for. */
+#define BYPASS_AFTER_PAGES 64
 
 Channel channel_new(Job *job, int number) {
     return (Channel){.job = job, .number = number, .window = STREAM_WINDOW};
@@ -75,6 +80,10 @@ static void keep_output(Channel *channel, const char *data, size_t size) {
     }
 }
 
+bool channel_is_flowing(const Channel *channel) {
+    return channel->pipe || channel->bypass == BYPASS_ON;
+}
+
 int channel_receive(Channel *channel, const Message *message) {
     Value value = message_value(message, FIELD_DATA);
     uint64_t credit = message_number(message, FIELD_LENGTH, 0);
@@ -84,6 +93,13 @@ int channel_receive(Channel *channel, const Message *message) {
     else if (channel->number == 0 && message->type == MESSAGE_CREDIT &&
              credit <= STREAM_WINDOW - (uint64_t) channel->window)
         channel->window += (int64_t) credit;
+    else if (channel->bypass == BYPASS_OFFERED && message->type == MESSAGE_OUTLET) {
+        channel->bypass = message_flag(message, FIELD_CLOSE) ? BYPASS_OVER : BYPASS_ON;
+        channel->closed |= channel->bypass == BYPASS_ON;
+        if (channel->closed)
+            channel_done(channel);
+    } else if (channel->bypass == BYPASS_ON && message->type == MESSAGE_CLOSE)
+        channel->bypass = BYPASS_OVER;
     else if (channel->number > 0 && message->type == MESSAGE_DATA && value.data &&
              (int64_t) value.size <= channel->window + (int64_t) STREAM_FINAL_MAX) {
         channel->window -= (int64_t) value.size;
@@ -151,20 +167,47 @@ static void move_input(Channel *channel) {
                                            channel->data.size > 0 || channel->ending ? SD_EVENT_OFF : SD_EVENT_ON);
 }
 
+/* Not if the trail is to have the output. */
+static bool wants_bypass(const Channel *channel) {
+    const Keeper *keeper = channel->job->keeper;
+
+    return channel->bypass == BYPASS_NOT_YET && channel->pipe &&
+           channel->piped >= BYPASS_AFTER_PAGES * (uint64_t) getpagesize() && keeper->tier->has_outlets &&
+           channel->job->operation == OPERATION_COMMAND && !channel->job->exited && !keeper->recorder &&
+           !message_flag(&keeper->spec.message, FIELD_LOG_OUTPUT);
+}
+
+/* Once init has used up its credit and we have passed all on, so that the bytes keep their order. */
+static void offer_bypass(Channel *channel) {
+    if (channel->window > 0 || channel->data.size > 0)
+        return;
+
+    Draft draft = draft_new(MESSAGE_OUTLET, channel->job->handle);
+    int pipe = sd_event_source_get_io_fd(channel->pipe);
+    draft_number(&draft, FIELD_STREAM, (uint64_t) channel->number);
+    channel->bypass = link_send_fds(channel->job->keeper->init, &draft, &pipe, 1) < 0 ? BYPASS_OVER : BYPASS_OFFERED;
+}
+
 static void move_output(Channel *channel) {
     const Job *job = channel->job;
 
     if (channel->pipe && channel->data.size > 0) {
         ssize_t n = write(sd_event_source_get_io_fd(channel->pipe), buffer_data(&channel->data), channel->data.size);
-        if (n > 0)
+        if (n > 0) {
             buffer_consume(&channel->data, (size_t) n);
-        else if (errno != EAGAIN)
+            channel->piped += (uint64_t) n;
+        } else if (errno != EAGAIN)
             channel_close(channel);
     }
     if (channel->pipe && channel->data.size == 0 && job->done)
         channel_close(channel);
     if (channel->pipe)
         (void) sd_event_source_set_io_events(channel->pipe, channel->data.size > 0 ? EPOLLOUT : 0);
+
+    if (wants_bypass(channel))
+        offer_bypass(channel);
+    if (wants_bypass(channel) || channel->bypass == BYPASS_OFFERED)
+        return;
 
     int64_t allowed = STREAM_WINDOW;
     if (job->overflow == OVERFLOW_WAIT)

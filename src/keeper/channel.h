@@ -11,6 +11,14 @@ typedef enum Overflow {
     OVERFLOW_WAIT,
 } Overflow;
 
+/* Whether init writes to the attached pipe itself. */
+typedef enum Bypass {
+    BYPASS_NOT_YET,
+    BYPASS_OFFERED,
+    BYPASS_ON,
+    BYPASS_OVER,
+} Bypass;
+
 typedef struct Channel {
     Job *job;
     int number;
@@ -18,6 +26,8 @@ typedef struct Channel {
     int64_t window; /* what the sender may still send; a job's last output can overdraw it */
     uint64_t total, dropped;
     sd_event_source *pipe;
+    uint64_t piped; /* bytes written to it */
+    Bypass bypass;
     bool attached;
     bool ending; /* input: no more will be added */
     bool closed; /* nothing more goes to init, or to a reader */
@@ -30,7 +40,9 @@ void channel_close(Channel *channel);
 
 /* Adds a request's FIELD_DATA, decoded, to the input. */
 int channel_add_input(Channel *channel, const Message *request, Error *error);
-/* Takes a DATA, CREDIT or CLOSE message from init. */
+/* Whether output is still on its way to an attached reader. */
+bool channel_is_flowing(const Channel *channel);
+/* Takes a DATA, CREDIT, OUTLET or CLOSE message from init. */
 int channel_receive(Channel *channel, const Message *message);
 /* Returns the caller's end of a new pipe. */
 int channel_attach(Channel *channel);

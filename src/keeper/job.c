@@ -51,7 +51,8 @@ void job_free(Job *job) {
 DEFINE_CLEANUP(Job *, job_free)
 
 bool job_is_active(const Job *job) {
-    return !job->done || job->channels[1].pipe || job->channels[2].pipe || !TAILQ_EMPTY(&job->calls);
+    return !job->done || channel_is_flowing(&job->channels[1]) || channel_is_flowing(&job->channels[2]) ||
+           !TAILQ_EMPTY(&job->calls);
 }
 
 /* Nobody was given the handle of a file call. */
@@ -311,7 +312,8 @@ int job_receive(Job *job, const Message *message) {
 
     if (stream > 2)
         return -EBADMSG;
-    if (job->exited)
+    /* An outlet can outlast its command. */
+    if (job->exited && !(job->channels[stream].bypass == BYPASS_ON && message->type == MESSAGE_CLOSE))
         return 0;
     if (message->type == MESSAGE_EXITED)
         return receive_exit(job, message);
@@ -327,6 +329,8 @@ int job_receive(Job *job, const Message *message) {
         job_kill(job, &breach);
     }
     job_update(job);
+    if (job->done)
+        keeper_update(job->keeper);
     return 0;
 }
 

@@ -97,6 +97,7 @@ bool native_has_disk_failed(const Keeper *keeper) {
 
 const KeeperTier native_tier = {
     .process = "cordon-init",
+    .has_outlets = true,
     .start = want_spare,
     .open_group = open_group,
     .close_group = close_group,

@@ -50,6 +50,7 @@ typedef struct RuntimeLink {
 
 struct KeeperTier {
     const char *process; /* what KEEPER_FD_INIT_PROCESS is, in a sentence */
+    bool has_outlets;    /* init can be handed a descriptor: see init/outlet.h */
     /* These may be NULL. `start` comes before the seccomp filter, and `finish` after the task's last process. */
     int (*start)(Keeper *keeper);
     void (*finish)(Keeper *keeper);

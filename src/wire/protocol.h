@@ -106,6 +106,9 @@ typedef enum MessageType {
      * SIZES has ProcessSizes. */
     MESSAGE_KILL,
     MESSAGE_SIZES,
+
+    /* From the keeper to init, with the pipe of a STREAM's reader; and back, with CLOSE if it was not taken. */
+    MESSAGE_OUTLET,
 } MessageType;
 
 /* A job's streams are flow-controlled: at most this much of each is sent and not yet credited. */
