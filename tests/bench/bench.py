@@ -60,7 +60,10 @@ def check_user(name):
 def compare(arguments, name, size):
     with tempfile.TemporaryDirectory(prefix="bench-", dir="/var/tmp") as directory, \
             Setting(arguments.user, directory, arguments.rounds, arguments.srt) as setting:
-        return COMPARISONS[name].function(setting, *size)
+        function = COMPARISONS[name].function
+        if function.__module__.startswith("guest_"):
+            setting.enter_context(importlib.import_module("guest").without_pools())
+        return function(setting, *size)
 
 
 def main():

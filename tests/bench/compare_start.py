@@ -1,27 +1,41 @@
 """A whole task that runs `true`."""
 
 import concurrent.futures
+import time
 
 import peers
 from measure import Row, Series, comparison, interleave, seconds_of, settle
 from product import Cordon
 
+# For how many seconds cordond believes polkit.
+STANDING = 5
+
 
 @comparison(default=True)
 def warm(setting):
     cordon = Cordon(setting)
-    call, ctl, bubblewrap, firejail = interleave(
+    call, ctl, bubblewrap = interleave(
         setting.rounds(11), cordon.bus_run("`Run`, pool ready"), cordon.run_warm("`cordonctl run`, pool ready"),
-        peers.bubblewrap(setting), peers.firejail(setting))
-    return [Row(call, bubblewrap, at_most=1), Row(ctl, bubblewrap, at_most=1.5), Row(ctl, firejail)]
+        peers.bubblewrap(setting))
+    return [Row(call, bubblewrap, at_most=1), Row(ctl, bubblewrap, at_most=1.5)]
+
+
+@comparison(default=True)
+def first_call(setting):
+    """As warm, but so long after the last call that cordond asks polkit again."""
+    ours = Cordon(setting).run_warm("`cordonctl run`, pool ready, after a pause")
+    await_pool = ours.prepare
+    ours.prepare = lambda: (await_pool(), time.sleep(STANDING))
+    return [Row(*interleave(setting.rounds(3), ours, peers.bubblewrap(setting)))]
 
 
 @comparison(default=True)
 def cold(setting):
-    ours, podman, srt, systemd = interleave(
+    ours, podman, srt, systemd, firejail = interleave(
         setting.rounds(5), Cordon(setting).run_cold("`cordonctl run`, no pool"), peers.Podman(setting).run(),
-        peers.srt(setting), peers.systemd_run(setting))
-    return [Row(ours, podman, at_most=0.25), Row(ours, srt, at_most=0.25), Row(ours, systemd, at_most=3)]
+        peers.srt(setting), peers.systemd_run(setting), peers.firejail(setting))
+    return [Row(ours, podman, at_most=0.25), Row(ours, srt, at_most=0.25), Row(ours, systemd, at_most=3),
+            Row(ours, firejail)]
 
 
 @comparison(default=True)
@@ -34,6 +48,7 @@ def batch(setting, count=100, width=8):
                 list(threads.map(launcher.execute, ["true"] * count))
             finish()
 
+        launcher.prepare()
         settle()
         return count / seconds_of(work)
 

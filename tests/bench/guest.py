@@ -3,8 +3,17 @@
 import contextlib
 
 from harness import Task, cordonctl
+from people import settings
 
 ROUNDS = 5
+
+
+@contextlib.contextmanager
+def without_pools():
+    """They count loop devices and memory, and time cold starts."""
+    with settings("[Host]\nWarmPoolMax=0\n"):
+        cordonctl("pool", "drop")
+        yield
 
 
 @contextlib.contextmanager

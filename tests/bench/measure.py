@@ -79,18 +79,24 @@ class Launcher:
     def prepare(self):
         """Before each sample, and outside its time."""
 
+    def conclude(self):
+        """Likewise, after it."""
+
     def prove(self):
         self.prepare()
         with self.context():
             output = self.execute(*PROOF, status=PROOF_STATUS)
         if output != PROOF_OUTPUT:
             raise Failure(f"{self.name} did not run its command: it printed {output!r}")
+        self.conclude()
 
     def sample(self):
         self.prepare()
         settle()
         with self.context():
-            return 1000 * seconds_of(self.execute, "true")
+            seconds = seconds_of(self.execute, "true")
+        self.conclude()
+        return 1000 * seconds
 
 
 def seconds_of(function, *arguments, **options):

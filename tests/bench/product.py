@@ -4,40 +4,43 @@ import dbus
 
 from measure import PATIENCE, Failure, Launcher, run, wait_for
 
-NO_POOL = ()
+
+def call(connection, method, signature="", *arguments, task=None):
+    path, interface = (f"/io/cordon1/task/{task}", "Task") if task else ("/io/cordon1", "Manager")
+    return connection.call_blocking("io.cordon1", path, f"io.cordon1.{interface}", method, signature, arguments,
+                                    PATIENCE)
+
+
+def connect(setting):
+    connection = dbus.SystemBus(private=True)
+    connection.set_exit_on_disconnect(False)
+    setting.callback(connection.close)
+    return connection
 
 
 class Cordon:
     def __init__(self, setting):
         self.setting = setting
+        # Between samples we look as root, or each would find polkit's answer fresh.
+        self.roots = connect(setting)
         with setting.as_user():
-            self.connection = dbus.SystemBus(private=True)
-        self.connection.set_exit_on_disconnect(False)
-        setting.callback(self.connection.close)
+            self.users = connect(setting)
         self.others = self.tasks()
         setting.callback(self.await_teardown)
-
-    def call(self, method, signature, *arguments, task=None):
-        path, interface = (f"/io/cordon1/task/{task}", "Task") if task else ("/io/cordon1", "Manager")
-        return self.connection.call_blocking("io.cordon1", path, f"io.cordon1.{interface}", method, signature,
-                                             arguments, PATIENCE)
 
     def ctl(self, *arguments):
         with self.setting.as_user():
             return run("cordonctl", *arguments, cwd="/")
 
     def tasks(self):
-        return {str(row[0]) for row in self.call("ListTasks", "")}
+        return {str(row[0]) for row in call(self.roots, "ListTasks") if row[3] == self.setting.user.pw_name}
 
     def await_teardown(self):
         wait_for(lambda: self.tasks() <= self.others, "the benchmark's tasks to be gone")
 
-    def await_pool(self, profile):
-        self.await_teardown()
-
     def start(self, *options):
         """A task that lasts as long as the comparison."""
-        task = self.ctl("start", *NO_POOL, *options).strip()
+        task = self.ctl("start", "--no-pool", *options).strip()
         self.others.add(task)
         self.setting.callback(self.stop, task)
         return task
@@ -47,36 +50,68 @@ class Cordon:
             self.others.remove(task)
             self.ctl("stop", task)
 
-    def run_cold(self, name, profile="default", *options):
-        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, *NO_POOL, *options, "--",
-                            **self.setting.for_user)
-        launcher.prepare = self.await_teardown
+    def run_cold(self, name, profile="default"):
+        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, "--no-pool", "--", **self.setting.for_user)
+        launcher.conclude = self.await_teardown
         return launcher
 
     def run_warm(self, name, profile="default"):
-        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, "--", **self.setting.for_user)
-        launcher.prepare = lambda: self.await_pool(profile)
-        return launcher
+        return Pool(self, profile).serve(Launcher(name, "cordonctl", "run", "--profile", profile, "--",
+                                                  **self.setting.for_user))
 
     def exec(self, name, task):
         return Launcher(name, "cordonctl", "exec", task, "--", **self.setting.for_user)
 
     def bus_run(self, name, profile="default"):
-        launcher = BusCall(name, lambda argv: self.call("Run", "sasa{sv}", profile, argv, {}))
-        launcher.prepare = lambda: self.await_pool(profile)
-        return launcher
+        return Pool(self, profile).serve(
+            BusCall(name, lambda argv: call(self.users, "Run", "sasa{sv}", profile, argv, {})))
 
     def bus_exec(self, name, task):
-        return BusCall(name, lambda argv: self.call("Exec", "asa{sv}", argv, {}, task=task))
+        return BusCall(name, lambda argv: call(self.users, "Exec", "asa{sv}", argv, {}, task=task))
+
+
+class Pool:
+    """Is full before each sample, and must have given a task to it."""
+
+    def __init__(self, cordon, profile):
+        self.cordon, self.profile, self.before = cordon, profile, set()
+
+    def serve(self, launcher):
+        launcher.prepare, launcher.conclude = self.await_full, self.check_used
+        return launcher
+
+    def look(self):
+        """Gives its size, and the tasks that are ready."""
+        pools = [(size, ready) for _, uid, profile, _, _, size, _, ready in call(self.cordon.roots, "ListPools")
+                 if (uid, profile) == (self.cordon.setting.user.pw_uid, self.profile)]
+        return sum(size for size, _ in pools), {task for _, ready in pools for task in ready}
+
+    def await_full(self):
+        def is_full():
+            size, self.before = self.look()
+            if size == 0:
+                raise Failure(f"the profile {self.profile} keeps no pool")
+            return len(self.before) >= size
+
+        # A pool fills after its first use.
+        if self.look()[0] == 0:
+            self.cordon.ctl("run", "--profile", self.profile, "true")
+        wait_for(is_full, f"the pool of {self.profile} to fill")
+        self.cordon.await_teardown()
+
+    def check_used(self):
+        if self.before <= self.look()[1]:
+            raise Failure(f"the pool of {self.profile} was ready, and was not used")
+        self.await_full()
 
 
 class BusCall(Launcher):
-    def __init__(self, name, call):
+    def __init__(self, name, function):
         super().__init__(name)
-        self.call = call
+        self.function = function
 
     def execute(self, *argv, status=0):
-        actual, output, errors, _ = self.call(argv)
+        actual, output, errors, _ = self.function(argv)
         if actual != status:
             raise Failure(f"{self.name} gave {actual}: {errors}")
         return str(output)
