@@ -39,7 +39,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	destroyed if cordonctl dies. *--copy-out* can be repeated, works as *cp* does,
 	with the task frozen, and also after the command has failed or run into a limit. Options and
 	destinations are checked before anything is created. *--diff* writes the patch of
-	*diff* to _FILE_, on the same terms.
+	*diff* to _FILE_, on the same terms. With one of these or *--result-file*, it
+	returns when the task is gone and its trail is whole; otherwise as soon as the
+	command has ended, and the task is destroyed after that.
 
 *start* [_TASK OPTIONS_] [*--json*]
 	Creates a task and prints its ID, or with *--json* its status. The task lives
@@ -91,8 +93,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	Lists the live tasks, oldest first.
 
 *status* _TASK_ [*--json*]
-	Shows a task's state, limits and usage. For a task that is gone, the answer
-	comes from the journal, and a name means the latest task that had it.
+	Shows a task's state, limits and usage, and where its start time went. For a
+	task that is gone, the answer comes from the journal, and a name means the
+	latest task that had it.
 
 *quota* [*--json*]
 	Shows your quotas and how much of them is in use; to an auditor or an administrator,
@@ -356,8 +359,9 @@ means none.
 
 *status*, *list*, *start*, *fork*
 	*id*, *name*, *state*, *result*, *owner*, *owner_uid*, *agent*, *profile*,
-	*unit*, *isolation*, *image*, *labels*, *start_usec*; each key of the Limits
-	property, such as *memory_max*; and the Usage property as *usage*. A task that
+	*unit*, *isolation*, *image*, *labels*, *warm*, *start_usec*; each key of the Limits
+	property, such as *memory_max*; the Usage property as *usage*; and the Startup
+	property as *startup*. A task that
 	is gone also has *stop_usec*, or the result "unknown" if its end was never
 	recorded.
 

@@ -558,6 +558,11 @@ then gives *Busy*. For much data, give busctl a *--timeout*.
 	bytes_received_max, snapshot_size_max, audit_records_max, audit_size_max,
 	hold_usec and approval_timeout_usec. 2^64-1 means none.
 
+*Startup* (a{st})
+	Where the time went until the task was ready for commands: queue_usec,
+	systemd_usec, cgroups_usec, network_usec, scratch_usec, root_usec, gate_usec,
+	watcher_usec and init_usec. For a task from a pool, that was before the call.
+
 *Usage* (a{st})
 	runtime_usec, cpu_usec, memory_current, memory_peak, tasks_current,
 	scratch_used, snapshot_used, io_read_bytes, io_write_bytes and commands.

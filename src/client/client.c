@@ -269,6 +269,9 @@ int task_describe(const Task *task, json_t **ret, Error *error) {
     const json_t *properties = json_array_get(reply, 0);
     for (size_t i = 0; i < ELEMENTSOF(names) && r >= 0; i++)
         r = json_object_set(description, names[i][1], json_object_get(properties, names[i][0]));
+    /* A cordond from before an upgrade has neither. */
+    (void) json_object_set(description, "warm", json_object_get(properties, "Warm"));
+    (void) json_object_set(description, "startup", json_object_get(properties, "Startup"));
     if (r < 0 || json_object_update(description, json_object_get(properties, "Limits")) < 0)
         return error_errno(error, EBADMSG, "cannot read the properties of task %s", task->id);
     *ret = json_incref(description);

@@ -5,6 +5,7 @@
 #include "ctl/feed.h"
 #include "ctl/verbs.h"
 #include "report/description.h"
+#include "unit/timeline.h"
 
 static int describe_from_journal(const char *name, json_t **ret, Error *error) {
     json_auto_t *task = description_new(), *bounds = json_pack("{s:[ss]}", "Events", "start", "stop");
@@ -42,6 +43,23 @@ static void print_usage(const json_t *task) {
     }
 }
 
+static void print_startup(const json_t *task) {
+    const json_t *steps = json_object_get(task, "startup");
+    uint64_t total = 0;
+
+    for (StartStep step = 0; steps && step < STEP_COUNT; step++)
+        total = saturating_add(total, member_number(steps, start_steps[step].key));
+    if (total == 0)
+        return;
+    print_line("%12s: %s%s", "Start-up", quantity_format_rounded(QUANTITY_TIME, total).text,
+               json_is_true(json_object_get(task, "warm")) ? ", spent ahead in a pool" : "");
+    for (StartStep step = 0; step < STEP_COUNT; step++) {
+        double usec = (double) member_number(steps, start_steps[step].key);
+
+        print_line("%12s  %-8s %7.1fms %3.0f%%", "", start_steps[step].name, usec / 1000, 100 * usec / (double) total);
+    }
+}
+
 static void print_task(const json_t *task) {
     static const char *const items[][2] = {
         {"Task", "id"},     {"Name", "name"},   {"State", "state"},     {"Result", "result"},
@@ -60,6 +78,7 @@ static void print_task(const json_t *task) {
     if (json_object_get(task, "stop_usec"))
         print_item("Stopped", timestamp_format(member_number(task, "stop_usec")).text);
     print_usage(task);
+    print_startup(task);
 }
 
 int verb_status(const Arguments *arguments, Error *error) {

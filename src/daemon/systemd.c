@@ -147,6 +147,9 @@ static void add_gate(Properties *properties, const Spec *spec, int socket) {
 
     properties_add(properties, "MemoryMax", "t", GATE_MEMORY + GATE_MEMORY_PER_CONNECTION * connections);
     properties_add(properties, "TasksMax", "t", GATE_THREADS);
+    /* systemd starts the weightier of two units first, and the task takes longer to build than its gate. */
+    if (!spec_is_standby(&spec->message))
+        properties_add(properties, "CPUWeight", "t", UINT64_C(99));
     properties_add(properties, "CPUQuotaPerSecUSec", "t", USEC_PER_SEC);
     properties_add_rlimit(properties, "LimitNOFILE", descriptors);
 }

@@ -99,6 +99,14 @@ static int append_usage(sd_bus_message *reply, const Task *task) {
     return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
+static int append_startup(sd_bus_message *reply, const Task *task) {
+    int r = sd_bus_message_open_container(reply, 'a', "{st}");
+
+    for (StartStep step = 0; step < STEP_COUNT && r >= 0; step++)
+        r = sd_bus_message_append(reply, "{st}", start_steps[step].key, task->ledger.timeline.usec[step]);
+    return r < 0 ? r : sd_bus_message_close_container(reply);
+}
+
 static int get_property(sd_bus *bus, const char *path, const char *interface, const char *name, sd_bus_message *reply,
                         void *userdata, sd_bus_error *unused) {
     static const struct {
@@ -124,6 +132,8 @@ static int get_property(sd_bus *bus, const char *path, const char *interface, co
         return sd_bus_message_append(reply, "b", task->ledger.held && task->ledger.state == TASK_FROZEN);
     if (streq(name, "Warm"))
         return sd_bus_message_append(reply, "b", message_flag(&task->spec.message, FIELD_WARM));
+    if (streq(name, "Startup"))
+        return append_startup(reply, task);
     if (streq(name, "Labels"))
         return append_labels(reply, task);
     return streq(name, "Limits") ? append_limits(reply, task) : append_usage(reply, task);
@@ -155,6 +165,7 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_PROPERTY("Labels", "a{ss}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("Limits", "a{st}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("StartTimestamp", "t", NULL, offsetof(Task, ledger.started), SD_BUS_VTABLE_PROPERTY_CONST),
+    SD_BUS_PROPERTY("Startup", "a{st}", get_property, 0, SD_BUS_VTABLE_PROPERTY_CONST),
     SD_BUS_PROPERTY("State", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
     SD_BUS_PROPERTY("Result", "s", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),
     SD_BUS_PROPERTY("Held", "b", get_property, 0, SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE),

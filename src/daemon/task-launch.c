@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 #include "base/fd.h"
 #include "base/quantity.h"
@@ -105,6 +106,7 @@ static int launch(Task *task) {
         return -errno;
     AUTO_CLOSE int theirs = pair[1];
 
+    draft_number(&handover, FIELD_ORDERED, now_usec(CLOCK_MONOTONIC));
     int r = link_new(manager->event, stream_new(pair[0], 64 * KIB, task->standby.is_one), on_startup_message,
                      task_on_link_close, task, &task->startup);
     if (r >= 0)

@@ -21,6 +21,7 @@ static int on_first_message(Keeper *keeper, const Message *message) {
     if (--starting > 0)
         return 0;
     keeper->ready = true;
+    timeline_book(&keeper->ledger.timeline, STEP_INIT);
 
     Draft draft = draft_new(MESSAGE_READY, 0);
     return link_send(keeper->startup, &draft);

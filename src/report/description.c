@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "trail/json.h"
+#include "unit/timeline.h"
 
 const UsageInfo usage_info[] = {
     {"runtime_usec", "Run time", QUANTITY_TIME, LIMIT_RUNTIME},
@@ -32,6 +33,19 @@ static int copy_number(json_t *to, const json_t *record, const char *key) {
     return json_object_set_new(to, key, json_quantity(strspn(text, DIGITS) ? strtoull(text, NULL, 10) : UNLIMITED));
 }
 
+static int copy_startup(json_t *task, const json_t *record) {
+    json_auto_t *steps = json_object();
+    int r = 0;
+
+    for (StartStep step = 0; step < STEP_COUNT; step++) {
+        const char *text = member_text(record, start_steps[step].field);
+
+        if (!isempty(text))
+            r |= json_object_set_new(steps, start_steps[step].key, json_quantity(strtoull(text, NULL, 10)));
+    }
+    return json_object_size(steps) > 0 ? r | json_object_set(task, "startup", steps) : r;
+}
+
 json_t *description_new(void) {
     return json_pack("{s:s,s:s,s:s,s:s,s:{}}", "id", "", "name", "", "state", "ended", "result", "unknown", "usage");
 }
@@ -52,9 +66,9 @@ int description_apply(json_t *task, const json_t *record) {
     if (starts) {
         for (Limit limit = 0; limit < LIMIT_COUNT; limit++)
             r |= copy_number(task, record, limit_info[limit].name);
-        return r;
+        return r | json_object_set_new(task, "warm", json_boolean(streq(member_text(record, "warm"), "1")));
     }
     for (const UsageInfo *usage = usage_info; usage->key; usage++)
         r |= copy_number(json_object_get(task, "usage"), record, usage->key);
-    return r | copy_text(task, record, "result");
+    return r | copy_startup(task, record) | copy_text(task, record, "result");
 }

@@ -7,7 +7,7 @@
 
 #define PATIENCE_USEC USEC_PER_MINUTE
 
-int gate_open(Stream *ret, Error *error) {
+int gate_open(Stream *ret, uint64_t *ret_launched, Error *error) {
     AUTO(stream_done) Stream startup = stream_new(UNIT_FD_STARTUP, KIB, true);
     Message message;
 
@@ -16,6 +16,7 @@ int gate_open(Stream *ret, Error *error) {
     if (r < 0 || startup.fds[0] < 0)
         return error_errno(error, r < 0 ? r : EBADMSG, "cannot get the gate's socket from cordond");
     *ret = stream_new(TAKE_FD(startup.fds[0]), 8 * KIB, false);
+    *ret_launched = message_number(&message, FIELD_ORDERED, 0);
     return 0;
 }
 

@@ -51,6 +51,22 @@ static int take_runtime_directory(Setup *setup, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot write to %s", path.text) : 0;
 }
 
+/* Books the time of the step that has just given this result. */
+static int timed(Setup *setup, StartStep step, int result) {
+    timeline_book(&setup->ledger.timeline, step);
+    return result;
+}
+
+static int meet_daemon(Setup *setup, Stream *gate, Error *error) {
+    Timeline *timeline = &setup->ledger.timeline;
+    uint64_t launched = 0;
+
+    int r = gate_open(gate, &launched, error);
+    timeline->mark = message_number(&setup->spec.message, FIELD_ORDERED, 0);
+    timeline_book_until(timeline, STEP_QUEUE, launched);
+    return timed(setup, STEP_SYSTEMD, r);
+}
+
 static int build(Setup *setup, Error *error) {
     const char *id = setup->spec.id, *cgroup = setup->cgroup.text;
     const Limits *limits = &setup->limits;
@@ -62,27 +78,27 @@ static int build(Setup *setup, Error *error) {
         return r;
 
     Limits on_host = tier_host_limits(&setup->spec.message);
-    if ((r = gate_open(&gate, error)) < 0 || (r = privilege_limit(limits, error)) < 0 ||
+    if ((r = meet_daemon(setup, &gate, error)) < 0 || (r = privilege_limit(limits, error)) < 0 ||
         (r = take_runtime_directory(setup, error)) < 0 ||
-        (r = cgroups_build(cgroup, &on_host, setup->user, error)) < 0 ||
+        (r = timed(setup, STEP_CGROUPS, cgroups_build(cgroup, &on_host, setup->user, error))) < 0 ||
         (r = watch_ask(&setup->watching, &setup->spec.message, setup->tier->is_watched ? cgroup : NULL, error)) < 0 ||
         (r = network_build(limits, &listeners, error)) < 0 ||
-        (r = gate_equip(&gate, &setup->spec.message, &listeners, error)) < 0)
+        (r = timed(setup, STEP_NETWORK, gate_equip(&gate, &setup->spec.message, &listeners, error))) < 0)
         return r;
 
     if ((r = root_open_stage(layout_runtime(id, NULL).text, error)) < 0 || (r = setup->tier->build(setup, error)) < 0 ||
         (r = setup->keeper_fds[KEEPER_FD_CGROUP] = mounts_open_confined(cgroup, error)) < 0 ||
-        (r = setup->keeper_fds[KEEPER_FD_STORE] = disk_open(error)) < 0 ||
-        (r = gate_await(&gate, &setup->spec.message, &setup->gate, error)) < 0)
+        (r = setup->keeper_fds[KEEPER_FD_STORE] = timed(setup, STEP_ROOT, disk_open(error))) < 0 ||
+        (r = timed(setup, STEP_GATE, gate_await(&gate, &setup->spec.message, &setup->gate, error))) < 0)
         return r;
 
     r = program_open("/dev/null", error);
     for (int fd = KEEPER_FD_RUNTIME; fd <= KEEPER_FD_RUNTIME_TRACE; fd++)
         setup->keeper_fds[fd] = r;
-    if (r < 0 || (r = setup->tier->finish(setup, error)) < 0)
+    if (r < 0 || (r = timed(setup, STEP_ROOT, setup->tier->finish(setup, error))) < 0)
         return r;
     r = watch_await(&setup->watching, &setup->spec.message, &gate, setup->keeper_fds, &setup->ledger, error);
-    if (r < 0)
+    if (timed(setup, STEP_WATCHER, r) < 0)
         return r;
     setup->keeper_fds[KEEPER_FD_GATE] = TAKE_FD(gate.fd);
     return 0;

@@ -19,8 +19,11 @@ int native_build(Setup *setup, Error *error) {
     dev_t device = 0;
     int r;
 
-    if ((r = scratch_mount(setup->spec.id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0 ||
-        (r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
+    if ((r = scratch_mount(setup->spec.id, limits->of[LIMIT_SCRATCH], STAGE_SCRATCH, &device, error)) < 0)
+        return r;
+    timeline_book(&setup->ledger.timeline, STEP_SCRATCH);
+
+    if ((r = cgroups_limit_io(cgroup, limits, device, error)) < 0 ||
         (r = root_build_task(&setup->spec.message, cgroup, limits, setup->user, error)) < 0 ||
         (r = etc_build(&setup->spec.message, setup->user, error)) < 0 ||
         (r = root_build_keeper(image_is_overlaid(&setup->spec.message) ? NULL : STAGE_TASK, error)) < 0 ||

@@ -4,7 +4,7 @@
  * and then the keeper write it. cordon-sweep reads it for the stop record, and cordond so that it need never wait for a
  * keeper. It is gone with the task. */
 
-#include "base/macro.h"
+#include "unit/timeline.h"
 
 /* The values of both are stored: append only. */
 typedef enum TaskState {
@@ -63,6 +63,7 @@ typedef struct Ledger {
     uint64_t ring_size;       /* 0 if the task is not watched */
     uint64_t keeper_finished; /* so records_lost is all that is missing */
     uint64_t guest_threads;   /* which the host's cgroups do not have */
+    Timeline timeline;
 } Ledger;
 
 int ledger_write(int fd, const Ledger *ledger);

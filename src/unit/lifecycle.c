@@ -75,6 +75,8 @@ void lifecycle_record_stop(Journal *journal, const Message *spec, const Ledger *
     }
     for (UsageItem item = 0; item < USAGE_COUNT; item++)
         record_keyed_number(&record, usage_keys[item], usage.of[item]);
+    for (StartStep step = 0; step < STEP_COUNT; step++)
+        record_keyed_number(&record, start_steps[step].field, ledger->timeline.usec[step]);
     journal_write(journal, &record);
 }
 

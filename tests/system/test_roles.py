@@ -39,7 +39,8 @@ TASK = {
     **dict.fromkeys(["Snapshot", "Rollback", "RemoveSnapshot", "Fork", "Diff", "ReadDiff"], RUN),
     "ListSnapshots": READ, "Warm": READ,
     **dict.fromkeys(["Subscribe", "Unsubscribe", "Id", "Name", "Owner", "OwnerUID", "Agent", "Profile", "Unit",
-                     "Isolation", "Image", "Labels", "Limits", "StartTimestamp", "State", "Result", "Held", "Usage"],
+                     "Isolation", "Image", "Labels", "Limits", "Startup", "StartTimestamp", "State",
+                     "Result", "Held", "Usage"],
                     READ),
 }
 

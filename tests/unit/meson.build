@@ -40,6 +40,7 @@ unit_tests = {
     'settings': [policy_dep],
     'scribe': [scribe_dep],
     'shelf': [machine_dep],
+    'shortcuts': [unit_dep],
     'sieve': [proxy_dep],
     'snapshot': [snapshot_dep],
     'standby': [unit_dep],

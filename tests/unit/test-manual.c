@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "policy/limit.h"
 #include "trail/metrics.h"
+#include "unit/timeline.h"
 #include "unit/usage.h"
 
 #define FIELD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
@@ -47,6 +48,8 @@ static int read_all(void **state) {
         add_name(&fields, limit_info[limit].name, strlen(limit_info[limit].name));
     for (UsageItem item = 0; item < USAGE_COUNT; item++)
         add_name(&fields, usage_keys[item], strlen(usage_keys[item]));
+    for (StartStep step = 0; step < STEP_COUNT; step++)
+        add_name(&fields, start_steps[step].field, strlen(start_steps[step].field));
     return file_read(AT_FDCWD, "docs/audit.md", &manual, MIB) < 0 ||
            file_read(AT_FDCWD, "src/audit/cordon.catalog", &catalog, MIB) < 0 || nftw("src", scan_source, 8, FTW_PHYS);
 }
