@@ -50,8 +50,9 @@ class Cordon:
             self.others.remove(task)
             self.ctl("stop", task)
 
-    def run_cold(self, name, profile="default"):
-        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, "--no-pool", "--", **self.setting.for_user)
+    def run_cold(self, name, profile="default", *options):
+        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, "--no-pool", *options, "--",
+                            **self.setting.for_user)
         launcher.conclude = self.await_teardown
         return launcher
 
