@@ -68,8 +68,8 @@ def test_more_bulk_streams_than_init_takes_are_whole_too_and_a_reader_may_leave(
         assert shared.call("Wait", handle, WaitSec=60)[0] == 128 + signal.SIGPIPE
 
 
-def test_output_that_is_recorded_does_not_bypass_the_keeper(create):
-    task = create(Record=True, ScratchSize="16M")
+def test_output_that_is_recorded_does_not_bypass_the_keeper(create, profile):
+    task = create(profile("[Task]\nRecord=yes\nScratchSize=16M\n"))
     handle, stdout = attach(task, "head -c 2M /dev/zero; sleep 1000")
     with stdout:
         assert stdout.read(2 * M) == bytes(2 * M) and not is_fed_by_init(task, stdout)
