@@ -233,8 +233,10 @@ class TestLimits:
     def test_processor_time_bandwidth_commands_and_idleness_are_limited(self, tier, create):
         task = create(Isolation=tier, CPUQuota="50%", IOWriteBandwidthMax="1M", CommandsMax=2, IdleTimeoutSec="5s")
         before = task.get("Usage")["cpu_usec"]
-        wall = task.exec("sh", "-c", "while :; do :; done", TimeoutSec=5).details["wall_usec"]
-        assert 0 < task.get("Usage")["cpu_usec"] - before < 0.7 * wall
+        spun = task.exec("sh", "-c", "while :; do :; done", TimeoutSec=5).details
+        # A microVM's usage has QEMU's own work too.
+        used = spun["cpu_usec"] if tier == "microvm" else task.get("Usage")["cpu_usec"] - before
+        assert 0 < used < 0.7 * spun["wall_usec"]
         written = task.exec("dd", "if=/dev/zero", "of=file", "bs=1M", "count=4", "conv=fsync")
         assert written.status == 0 and written.details["wall_usec"] > 3_000_000
         with refused("LimitExceeded", "CommandsMax"):
