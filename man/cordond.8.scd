@@ -44,6 +44,9 @@ run by hand.
 *cordon-init*
 	Is PID 1 in the task. It starts commands and moves files.
 
+*cordon-runsc*
+	Starts runsc for *Isolation=gvisor*, and makes hard links for one that cannot.
+
 *cordon-gate*, *cordon-gate-inspect*
 	Decide and relay the task's connections, in cordon-gate-_ID_.service. The second
 	also opens TLS and HTTP, for secrets, URL rules and approvals.

@@ -26,7 +26,7 @@
 
 static struct {
     uint64_t oom_kills, spare_until;
-    bool is_frozen, is_measuring;
+    bool is_frozen, is_measuring, was_in_doubt;
 } state;
 
 static int open_group(Keeper *keeper, Group *group, Error *error) {
@@ -161,9 +161,12 @@ static int receive(Keeper *keeper, const Message *message) {
                 largest = group;
             }
     }
-    /* The hog may have gone by itself. */
-    if (largest && is_out_of_memory(keeper) && most * (uint64_t) getpagesize() > keeper->limits.of[LIMIT_MEMORY] / 16)
+    /* If all are small, the hog may have gone by itself, or may keep its memory in files. Time tells. */
+    bool is_large = most * (uint64_t) getpagesize() > keeper->limits.of[LIMIT_MEMORY] / 16;
+    if (largest && is_out_of_memory(keeper) && (is_large || state.was_in_doubt))
         condemn(largest);
+    state.was_in_doubt = !is_large && !state.was_in_doubt;
+    state.spare_until = now_usec(CLOCK_MONOTONIC) + RECLAIM_USEC;
     watch_check(keeper, NULL);
     return 0;
 }

@@ -5,7 +5,6 @@
 #include "policy/limit.h"
 #include "wire/tier.h"
 
-#define GVISOR_PROGRAM "/usr/bin/runsc"
 #define MICROVM_PROGRAM "/usr/bin/qemu-system-x86_64"
 #define MICROVM_DEVICE "/dev/kvm"
 

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "policy/attachment.h"
+#include "setup/root.h"
 #include "unit/layout.h"
 #include "wire/job.h"
 #include "wire/sandbox.h"
@@ -27,20 +30,35 @@ static void add_place(json_t **mounts, const char *path) {
                              "options", "rbind"));
 }
 
+static bool is_attached(const Value *value, Attachment *ret) {
+    char path[sizeof(STAGE_TASK) + ATTACHMENT_PATH_MAX];
+
+    if (value->field == FIELD_VOLUME)
+        return attachment_parse_volume(value->data, ret, &(Error){0}) >= 0;
+    if (value->field != FIELD_READ_ONLY_PATH || attachment_parse_host_path(value->data, ret, &(Error){0}) < 0)
+        return false;
+
+    /* An optional one may be missing. */
+    struct statx status;
+    snprintf(path, sizeof(path), STAGE_TASK "%s", ret->path);
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 /* The host has mounted all of it already. gVisor caches a root that cannot change, and has to be told of the places in
- * it that can, since file calls change them behind its back. */
+ * it that can, since file calls or the host change them behind its back. */
 static json_t *list_mounts(const Message *spec) {
-    static const char *const places[] = {TASK_WORKSPACE, TASK_HOME, "/tmp", "/var/tmp", BUNDLE_PROGRAMS};
+    static const char *const places[] = {TASK_WORKSPACE, (TASK_HOME), "/tmp", "/var/tmp", BUNDLE_PROGRAMS};
     json_t *mounts = json_array();
-    Attachment volume;
+    Attachment attached;
 
     for (size_t i = 0; i < ELEMENTSOF(places); i++)
         add_place(&mounts, places[i]);
     if (message_flag(spec, FIELD_AS_ROOT))
         add_place(&mounts, TASK_ROOT_HOME);
     FIELD_FOREACH (value, spec)
-        if (value.field == FIELD_VOLUME && attachment_parse_volume(value.data, &volume, &(Error){0}) >= 0)
-            add_place(&mounts, volume.path);
+        if (is_attached(&value, &attached))
+            add_place(&mounts, attached.path);
 
     Name size = name_format("size=%" PRIu64, limits_from_message(spec).of[LIMIT_MEMORY] / 2);
     append(&mounts, json_pack("{s:s,s:s,s:s,s:[s,s]}", "type", "tmpfs", "source", "tmpfs", "destination", "/dev/shm",

@@ -87,15 +87,17 @@ static int enter_root(const Setup *setup, Error *error) {
 static int become_runsc(const Setup *setup, Error *error) {
     const Message *spec = &setup->spec.message;
     const char *argv[] = {
-        "runsc",
+        "cordon-runsc",
         "--rootless",
         "--ignore-cgroups",
         "--network=host",
         "--overlay2=none",
         message_flag(spec, FIELD_WRITABLE_ROOT) ? "--file-access=shared" : "--file-access=exclusive",
         "--file-access-mounts=shared",
-        "--root=" RUNSC_STATE,
-        "--pod-init-config=" BUNDLE_TRACE,
+        "--root",
+        RUNSC_STATE,
+        "--pod-init-config",
+        BUNDLE_TRACE,
         "run",
         "--bundle=/",
         setup->spec.id,
@@ -108,8 +110,8 @@ static int become_runsc(const Setup *setup, Error *error) {
         r = confine_to_cpus(message_number(spec, FIELD_FIRST_CPU, 0), MAX(limits_cpu_count(&setup->limits), CPUS_MIN));
     if (r < 0)
         return error_errno(error, r, "cannot limit runsc");
-    if ((r = enter_root(setup, error)) < 0 || (r = program = program_open(GVISOR_PROGRAM, error)) < 0 ||
-        (r = privilege_drop(setup->user, error)) < 0)
+    if ((r = program = program_open(CORDON_LIBEXEC_DIR "/cordon-runsc", error)) < 0 ||
+        (r = enter_root(setup, error)) < 0 || (r = privilege_drop(setup->user, error)) < 0)
         return r;
 
     r = setsid() < 0 ? -errno : confine_from_message(spec, FIELD_RUNTIME_FILTER);

@@ -6,6 +6,8 @@
 
 #include "base/macro.h"
 
+#define GVISOR_PROGRAM "/usr/bin/runsc"
+
 /* Before it starts a command, init makes this call with the command's handle, so that the trace shows whose the next
  * process is. The call is harmless and rare, and counts from PID 1 alone. */
 #define SANDBOX_CALL_ANNOUNCE SYS_sched_rr_get_interval

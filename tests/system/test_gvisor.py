@@ -10,7 +10,7 @@ import pytest
 
 from bus import M, refused
 from harness import cordonctl, host, leftovers, wait_until
-from watching import lost, seen, trail
+from watching import changes, lost, seen, trail
 
 RUNSC = Path("/usr/bin/runsc")
 SHIPPED = Path("/usr/lib/cordon/profiles")
@@ -138,6 +138,12 @@ def test_killing_the_runtime_fails_the_task_and_leaves_nothing(create, name):
 def test_every_shipped_profile_runs_on_it(name):
     result = cordonctl("run", "--profile", name, "--isolation", "gvisor", "--", "sh", "-c", "echo a>a; cat a; uname -r")
     assert result.stdout.startswith("a\n") and os.uname().release not in result.stdout
+
+
+def test_hard_links_work_and_are_recorded(task):
+    task.call("WriteFile", "one", "x")
+    assert changes(seen(task, "ln", "one", "two")) == [("link", "/workspace/two", "/workspace/one")]
+    assert task.sh("echo y >>two; stat -c '%h %s' one") == "2 3\n"
 
 
 def test_the_largest_command_is_killed_for_memory_and_the_others_live(task):
