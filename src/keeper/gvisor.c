@@ -2,6 +2,7 @@
  * whose it knows from sandbox.h. gVisor has no OOM killer, so the keeper is that too. */
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -19,6 +20,7 @@
 #define CGROUP_SANDBOX CGROUP_COMMANDS "/" SANDBOX_CGROUP
 /* Short of where the host's kernel starts to slow the sandbox down. */
 #define MEMORY_SLACK (8 * MIB)
+#define MEMORY_LEEWAY (112 * MIB)
 /* gVisor gives the host a dead process's memory back in its own time. */
 #define RECLAIM_USEC USEC_PER_SEC
 /* The gofer keeps the task's root under this name. */
@@ -26,7 +28,7 @@
 
 static struct {
     uint64_t oom_kills, spare_until;
-    bool is_frozen, is_measuring, was_in_doubt;
+    bool is_frozen, is_measuring, was_in_doubt, has_leeway;
 } state;
 
 static int open_group(Keeper *keeper, Group *group, Error *error) {
@@ -119,6 +121,14 @@ static bool is_out_of_memory(Keeper *keeper) {
     return own > limit || all > limit + SANDBOX_MEMORY - MEMORY_SLACK;
 }
 
+/* The host's kernel slows init down with the rest, so the sandbox gets some room for as long as the killing takes. */
+static void set_leeway(const Keeper *keeper, bool has_leeway) {
+    if (has_leeway != state.has_leeway)
+        (void) file_printf(KEEPER_FD_CGROUP, CGROUP_SANDBOX "/memory.high", "%" PRIu64,
+                           keeper->limits.of[LIMIT_MEMORY] + SANDBOX_MEMORY + (has_leeway ? MEMORY_LEEWAY : 0));
+    state.has_leeway = has_leeway;
+}
+
 static void watch(Keeper *keeper) {
     Group *first = TAILQ_FIRST(&keeper->groups);
     uint64_t now = now_usec(CLOCK_MONOTONIC);
@@ -127,7 +137,8 @@ static void watch(Keeper *keeper) {
         keeper_fail(keeper, "gVisor did not kill a command");
     if (sandbox_threads(NULL, true) > sandbox_threads(NULL, false) && state.spare_until > now)
         state.spare_until = now + RECLAIM_USEC;
-    if (!first || !is_out_of_memory(keeper) || now < state.spare_until || state.is_measuring)
+    set_leeway(keeper, is_out_of_memory(keeper));
+    if (!first || !state.has_leeway || now < state.spare_until || state.is_measuring)
         return;
 
     if (!is_alone(keeper, first)) {

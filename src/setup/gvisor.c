@@ -48,6 +48,8 @@ static int open_cgroup(const Setup *setup, Error *error) {
     int r = cgroup < 0 ? -errno
                        : file_printf(cgroup, "memory.high", "%" PRIu64, setup->limits.of[LIMIT_MEMORY] + SANDBOX_MEMORY)
                              ?: file_printf(cgroup, "memory.oom.group", "1");
+    if (r >= 0 && fchownat(cgroup, "memory.high", setup->user.uid, setup->user.gid, 0) < 0)
+        r = -errno;
     return r < 0 ? error_errno(error, r, "cannot make runsc's cgroup") : TAKE_FD(cgroup);
 }
 

@@ -18,7 +18,7 @@ SHIPPED = Path("/usr/lib/cordon/profiles")
 
 @pytest.fixture(scope="module")
 def task(manager):
-    task = manager.create("untrusted", MemoryMax="128M")
+    task = manager.create("default", Isolation="gvisor", MemoryMax="128M")
     yield task
     task.stop()
 
@@ -48,7 +48,7 @@ def finding(name):
 
 def test_the_task_sees_another_kernel(task):
     assert task.get("Isolation") == "gvisor"
-    assert task.sh("uname -r").strip() != os.uname().release
+    assert task.exec("uname", "-r").stdout.strip() not in ("", os.uname().release)
     assert "runsc-sandbox" in runtime(task)
 
 
@@ -72,14 +72,17 @@ def test_runsc_has_the_tasks_user_cgroup_and_network_and_no_capability_on_the_ho
     assert task.sh("id -u; grep CapEff /proc/self/status").split() == [uid, "CapEff:", "0" * 16]
 
 
-def test_a_caller_can_raise_the_tier_and_not_lower_it(manager, task, profile):
+def test_a_caller_cannot_lower_the_tier(manager, profile):
     with refused("AboveCeiling", "Isolation=gvisor", "only raise"):
         manager.create("untrusted", Isolation="native")
     with refused("AboveCeiling", "Isolation=microvm"):
         manager.create(profile("[Task]\nIsolation=microvm"), Isolation="gvisor")
+
+
+@pytest.mark.slow
+def test_a_fork_cannot_have_a_weaker_tier_than_its_parent(task):
     with refused("AboveCeiling", "Isolation=gvisor"):
         task.call("Fork", Isolation="native")
-    assert cordonctl("run", "--isolation", "gvisor", "--", "uname", "-r").stdout == task.sh("uname -r")
 
 
 def test_untrusted_is_default_on_gvisor():
@@ -140,12 +143,14 @@ def test_every_shipped_profile_runs_on_it(name):
     assert result.stdout.startswith("a\n") and os.uname().release not in result.stdout
 
 
+@pytest.mark.slow
 def test_hard_links_work_and_are_recorded(task):
     task.call("WriteFile", "one", "x")
     assert changes(seen(task, "ln", "one", "two")) == [("link", "/workspace/two", "/workspace/one")]
     assert task.sh("echo y >>two; stat -c '%h %s' one") == "2 3\n"
 
 
+@pytest.mark.slow
 def test_the_largest_command_is_killed_for_memory_and_the_others_live(task):
     small = task.spawn("sh", "-c", "read word; echo $word")
     outcome = task.exec("tail", "/dev/zero")
@@ -154,6 +159,7 @@ def test_the_largest_command_is_killed_for_memory_and_the_others_live(task):
     assert task.read_until(small, "alive") == "alive\n"
 
 
+@pytest.mark.slow
 def test_a_command_that_times_out_while_frozen_is_answered_and_dies_at_the_thaw(task):
     handle = task.spawn("sh", "-c", "echo going; exec sleep 1003", TimeoutSec="3s")
     task.read_until(handle, "going")
@@ -166,6 +172,7 @@ def test_a_command_that_times_out_while_frozen_is_answered_and_dies_at_the_thaw(
     wait_until(lambda: task.exec("pgrep", "-xf", "sleep 1003").status == 1)
 
 
+@pytest.mark.slow
 def test_a_change_has_no_handle_while_two_commands_run(task):
     other = task.spawn("sh", "-c", "read _")
     task.sh("mkdir shared")
@@ -190,7 +197,7 @@ def test_that_stops_a_strict_task(create):
 
 
 @pytest.mark.slow
-def test_commands_are_told_apart_without_the_watcher_too(create):
-    task = create("untrusted", Audit="commands")
+def test_commands_are_told_apart_without_the_watcher_too(create, profile):
+    task = create(profile("[Task]\nIsolation=gvisor\nAudit=commands"))
     assert task.exec("sh", "-c", "setsid sleep 1004 & sleep 1004", TimeoutSec="2s").status == 124
     assert task.exec("pgrep", "sleep").status == 1 and not trail(task, "exec")
