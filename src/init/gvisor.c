@@ -104,4 +104,10 @@ static int receive(const Message *message, Stream *keeper) {
 }
 
 const InitTier gvisor_tier = {
-    .keeper = STDIN_FILENO, .fork = fork_job, .begin = begin, .receive = receive, .needs_bell = true};
+    .keeper = STDIN_FILENO,
+    .fork = fork_job,
+    .begin = begin,
+    .receive = receive,
+    .needs_bell = true,
+    .shows_pipes = true,
+};

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -67,8 +68,21 @@ static int open_pipe(int *ret_reader, int *ret_writer) {
     return 0;
 }
 
+/* What comes through it goes into the record as the reason why the job did not start. No path opens a socket. */
+static int open_report(int *ret_reader, int *ret_writer) {
+    int pair[2];
+
+    if (!init_tier->shows_pipes)
+        return open_pipe(ret_reader, ret_writer);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    *ret_reader = pair[0];
+    *ret_writer = pair[1];
+    return 0;
+}
+
 static int open_streams(Job *job, const Message *request, ChildFds *theirs) {
-    int r = open_pipe(&job->report, &theirs->of[CHILD_FD_REPORT]);
+    int r = open_report(&job->report, &theirs->of[CHILD_FD_REPORT]);
 
     if (r >= 0 && job->terminal)
         r = open_terminal(job, request, theirs);

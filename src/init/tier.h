@@ -12,7 +12,8 @@ typedef struct InitTier {
     /* These may be NULL. `begin` gets the keeper's first message, and `receive` returns 1 for one that it has taken. */
     int (*begin)(const Message *setup);
     int (*receive)(const Message *message, Stream *keeper);
-    bool needs_bell; /* see bell.h */
+    bool needs_bell;  /* see bell.h */
+    bool shows_pipes; /* commands can open init's through /proc, although it is not dumpable */
 } InitTier;
 
 extern const InitTier native_tier, gvisor_tier;

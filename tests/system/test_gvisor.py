@@ -143,6 +143,14 @@ def test_every_shipped_profile_runs_on_it(name):
     assert result.stdout.startswith("a\n") and os.uname().release not in result.stdout
 
 
+def test_a_command_cannot_pass_for_one_that_did_not_start(task):
+    # As many bytes as init's report of a failed start has, into each of init's pipes.
+    outcome = task.exec("sh", "-c", 'for f in /proc/1/fd/*; do test -p $f && printf %1028s x >$f; done; exit 3')
+    assert (outcome.status, outcome.details["result"]) == (3, "exit") and outcome.stdout.endswith("x")
+    with refused("NoSuchFile", "/absent"):
+        task.exec("true", WorkingDirectory="/absent")
+
+
 @pytest.mark.slow
 def test_hard_links_work_and_are_recorded(task):
     task.call("WriteFile", "one", "x")
