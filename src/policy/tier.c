@@ -1,8 +1,11 @@
 #include "policy/tier.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "policy/filter.h"
 #include "wire/sandbox.h"
 
@@ -18,10 +21,18 @@
 #define RUNSC_THREADS 128
 #define RUNSC_THREADS_PER_PROCESS 64
 
+static const Obstacle runsc_obstacles[] = {
+    {"user/max_user_namespaces", "0", "user namespaces"},
+    {"kernel/unprivileged_userns_clone", "0", "user namespaces without privilege"},
+    {"kernel/yama/ptrace_scope", "3", "ptrace"},
+    {0},
+};
+
 const TierInfo tier_info[TIER_COUNT] = {
-    [TIER_NATIVE] = {0},
+    [TIER_NATIVE] = {.is_resizable = true},
     [TIER_GVISOR] = {.program = GVISOR_PROGRAM,
                      .package = "runsc",
+                     .obstacles = runsc_obstacles,
                      .runtime_filter = task_seccomp,
                      .runtime_widening = "@user-namespaces",
                      .command_filter = gvisor_seccomp,
@@ -46,6 +57,21 @@ int tier_check_name(const char *name, Error *error) {
     return 0;
 }
 
+int tier_check_settings(Tier tier, const char *directory, Error *error) {
+    for (const Obstacle *obstacle = tier_info[tier].obstacles; obstacle && obstacle->setting; obstacle++) {
+        AUTO(buffer_done) Buffer text = {0};
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), "%s/%s", directory, obstacle->setting);
+        (void) file_read(AT_FDCWD, path, &text, KIB);
+        buffer_truncate(&text, strcspn(buffer_data(&text), "\n"));
+        if (streq(buffer_data(&text), obstacle->value))
+            return error_set(error, ERROR_START_FAILED, "Isolation=%s needs %s, but %.200s is %s", tier_name(tier),
+                             obstacle->need, path, obstacle->value);
+    }
+    return 0;
+}
+
 int tier_check_host(Tier tier, Error *error) {
     const TierInfo *info = &tier_info[tier];
     char device[64];
@@ -58,7 +84,8 @@ int tier_check_host(Tier tier, Error *error) {
     if (info->device && access(device, F_OK) < 0)
         return error_set(error, ERROR_START_FAILED, "Isolation=%s needs /dev/%s for the package %s: %s",
                          tier_name(tier), info->device, info->package, info->device_advice);
-    return 0;
+    /* cordond sees none of them, and leaves this to setup. */
+    return tier_check_settings(tier, "/proc/sys", error);
 }
 
 Limits tier_host_limits(const Message *spec) {
@@ -69,6 +96,8 @@ Limits tier_host_limits(const Message *spec) {
         info->memory + (info->memory_divisor ? limits.of[LIMIT_MEMORY] / info->memory_divisor : 0);
     limits.of[LIMIT_CPU] += info->cpu;
     limits.of[LIMIT_PROCESSES] += info->processes + info->processes_per_process * limits.of[LIMIT_PROCESSES];
+    /* The kernel takes no pids.max that is much higher. */
+    limits.of[LIMIT_PROCESSES] = MIN(limits.of[LIMIT_PROCESSES], limit_info[LIMIT_PROCESSES].maximum);
     return limits;
 }
 

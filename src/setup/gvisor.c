@@ -29,7 +29,7 @@
 #define CPUS_MIN 2
 
 static int build(Setup *setup, Error *error) {
-    int r = native_build(setup, error);
+    int r = tier_check_host(TIER_GVISOR, error) ?: native_build(setup, error);
     if (r < 0)
         return r;
 

@@ -59,8 +59,7 @@ bool standby_suits(const Message *order) {
 
 /* Whether a standby that has the profile's value can be given the order's. */
 static bool can_change(const Message *order, Limit limit, const Limits *from, const Limits *to) {
-    /* A runtime sizes itself when it starts. */
-    bool is_resizable = tier_of(order) == TIER_NATIVE;
+    bool is_resizable = tier_info[tier_of(order)].is_resizable;
 
     switch (limit) {
     case LIMIT_IDLE:

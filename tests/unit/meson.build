@@ -47,6 +47,7 @@ unit_tests = {
     'store': [store_dep],
     'stream': [wire_dep],
     'text': [base_dep],
+    'tier': [policy_dep],
     'trail': [trail_dep],
     'tree': [tree_dep],
     'tunnel': [tunnel_dep],
