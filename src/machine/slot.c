@@ -1,6 +1,7 @@
 #include "machine/slot.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ static int read_exactly(int fd, uint64_t offset, void *data, size_t size) {
 }
 
 static const CatalogEntry *entries_of(const Slot *slot) {
-    return (const void *) buffer_data(&slot->table);
+    return (const void *) (slot->map + slot->size);
 }
 
 static uint64_t start_of(const CatalogEntry *entry) {
@@ -43,19 +44,23 @@ int slot_open_catalog(Slot *slot, int fd, int directory) {
         return r;
     if (slot->size < sizeof(end) || read_exactly(fd, slot->size - sizeof(end), &end, sizeof(end)) < 0 ||
         end.magic != CATALOG_MAGIC || end.count > CATALOG_NAMES_MAX || end.paths_size > UINT32_MAX ||
-        end.system_size > SLOT_SIZE)
+        end.system_size > SLOT_SIZE || end.system_size % _Alignof(CatalogEntry) != 0)
         return -EBADMSG;
 
     size_t size = end.count * sizeof(CatalogEntry) + end.paths_size;
     if (end.system_size + size + sizeof(end) != slot->size)
         return -EBADMSG;
-    char *table = buffer_reserve(&slot->table, size + 1);
+    char *map = mmap(NULL, slot->size, PROT_READ, MAP_SHARED, fd, 0);
+    if (map == MAP_FAILED)
+        return -errno;
+    slot->map = map;
+    slot->map_size = slot->size;
+    slot->size = end.system_size;
+    if (end.paths_size > 0 && map[end.system_size + size - 1] != 0)
+        return -EBADMSG;
     slot->open = calloc(SLOT_OPEN_MAX, sizeof(*slot->open));
-    if (!table || !slot->open)
+    if (!slot->open)
         return -ENOMEM;
-    if ((r = read_exactly(fd, end.system_size, table, size)) < 0)
-        return r;
-    buffer_commit(&slot->table, size);
 
     uint64_t taken = end.system_size;
     for (const CatalogEntry *entry = entries_of(slot); entry < entries_of(slot) + end.count; entry++) {
@@ -64,7 +69,6 @@ int slot_open_catalog(Slot *slot, int fd, int directory) {
         taken = start_of(entry) + entry->size;
     }
     slot->directory = directory;
-    slot->size = end.system_size;
     slot->count = end.count;
     return 0;
 }
@@ -74,7 +78,8 @@ void slot_done(Slot *slot) {
         if (slot->open[i].entry)
             fd_close(slot->open[i].fd);
     free(TAKE_PTR(slot->open));
-    buffer_done(&slot->table);
+    if (slot->map)
+        (void) munmap(TAKE_PTR(slot->map), slot->map_size);
 }
 
 static int read_file(Slot *slot, const CatalogEntry *entry, uint64_t offset, char *data, size_t size) {

@@ -11,7 +11,9 @@
 typedef struct Slot {
     int fd, directory;
     uint64_t size; /* of what is read from `fd` */
-    Buffer table;  /* a catalog's entries, and then their paths */
+    /* A catalog is mapped, so that all tasks share one copy, which the kernel can reclaim. */
+    char *map;
+    size_t map_size;
     uint64_t count;
     struct OpenFile {
         const CatalogEntry *entry;

@@ -143,6 +143,16 @@ static void test_a_catalog_that_is_cut_is_refused(void **state) {
     assert_int_equal(slot_open_catalog(&rig.slot, rig.catalog, rig.directory), -EBADMSG);
 }
 
+static void test_a_catalog_whose_last_path_does_not_end_is_refused(void **state) {
+    AUTO(rig_done) Rig rig = rig_new(state);
+
+    put(&rig, "a", 0644, BYTES("one"));
+    list(&rig);
+    slot_done(&rig.slot);
+    assert_int_equal(pwrite(rig.catalog, "x", 1, lseek(rig.catalog, 0, SEEK_END) - (off_t) sizeof(CatalogEnd) - 1), 1);
+    assert_int_equal(slot_open_catalog(&rig.slot, rig.catalog, rig.directory), -EBADMSG);
+}
+
 static void test_the_shelf_answers_reads_and_nothing_else(void **state) {
     AUTO(buffer_done) Buffer out = {0};
     AUTO(rig_done) Rig rig = rig_new(state);
@@ -168,6 +178,7 @@ int main(void) {
         test_in_directory(test_a_replaced_file_is_kept_if_it_was_used_and_else_is_stale),
         test_in_directory(test_a_tree_that_is_too_deep_is_refused),
         test_in_directory(test_a_catalog_that_is_cut_is_refused),
+        test_in_directory(test_a_catalog_whose_last_path_does_not_end_is_refused),
         test_in_directory(test_the_shelf_answers_reads_and_nothing_else),
     };
 
