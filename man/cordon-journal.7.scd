@@ -32,6 +32,10 @@ looks like one. *cordonctl audit* shows only those that are genuine.
 	In a decision: allow, deny or ask, and the rule behind it. A denial has the
 	priority warning.
 
+*CORDON_WITNESS*
+	guest, if the watcher inside a microVM saw it. The record is then only as true as
+	that guest's kernel.
+
 Control characters in a value are escaped. /usr/share/doc/cordon/audit.md lists
 every event with its further fields.
 
