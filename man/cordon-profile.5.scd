@@ -38,6 +38,11 @@ empties a list.
 *Description=*
 	One line, for *cordonctl profile list*.
 
+*BasedOn=*_name_
+	Starts from that profile, with its drop-ins, as if its files stood before this
+	one: a key replaces a value or adds to a list. *Isolation=* can only rise. If the
+	base is masked, so is this profile. Not in a drop-in, and at most 8 deep.
+
 *Users=*, *Groups=*
 	Who may use the profile and its secrets, besides administrators: names or numbers,
 	with spaces between them. Without either, everyone who may run tasks; or only
@@ -177,7 +182,7 @@ empties a list.
 
 *WarmPool=*_count_
 	How many tasks to build ahead for each owner who uses the profile: 0 by default,
-	2 in the shipped *default*, 1 in *untrusted*, and 256 at most. A pool fills after its first use. The
+	2 in the shipped *default*, and 256 at most. A pool fills after its first use. The
 	next creation claims one of its tasks, which has never run a command and has its
 	own user and key, and starts cold if none is ready. A caller can only set this to
 	0, for a cold start.

@@ -18,14 +18,15 @@
 #define POOL_SIZE_MAX 256
 
 typedef enum KeyKind {
-    KEY_TEXT, /* char * */
-    KEY_FLAG,
-    KEY_SIZE, /* unlike a limit, one that no option narrows */ /* bool */
-    KEY_WORDS,                                                 /* char **, which an empty value resets */
-    KEY_ENVIRONMENT,                                           /* char **, likewise */
-    KEY_RULES,                                                 /* char **, likewise: host rules, or one URL rule */
-    KEY_ITEMS,                                                 /* char **, likewise: words that `add` takes */
-    KEY_COUNT,                                                 /* uint64_t */
+    KEY_TEXT,        /* char * */
+    KEY_FLAG,        /* bool */
+    KEY_SIZE,        /* uint64_t: unlike a limit, one that no option narrows */
+    KEY_COUNT,       /* uint64_t */
+    KEY_WORDS,       /* char **, which an empty value resets */
+    KEY_ENVIRONMENT, /* char **, likewise */
+    KEY_RULES,       /* char **, likewise: host rules, or one URL rule */
+    KEY_ITEMS,       /* char **, likewise: words that `add` takes */
+    KEY_BASE,        /* profile-files.c has acted on it */
 } KeyKind;
 
 typedef struct Key {
@@ -49,6 +50,7 @@ static int check_record_size(const char *value, Error *error) {
 /* The numeric keys are in limit.c. */
 static const Key keys[] = {
     {"Task", "Description", KEY_TEXT, false, offsetof(Profile, description), NULL, NULL},
+    {"Task", PROFILE_BASE_KEY, KEY_BASE, false, 0, NULL, NULL},
     {"Task", "Users", KEY_WORDS, false, offsetof(Profile, users), access_check_member, NULL},
     {"Task", "Groups", KEY_WORDS, false, offsetof(Profile, groups), access_check_member, NULL},
     {"Task", "Agent", KEY_TEXT, false, offsetof(Profile, agent), access_check_agent, NULL},
@@ -196,6 +198,8 @@ static int assign(Profile *profile, const Key *key, const char *value, Error *er
         return key->check(value, error) ?: quantity_parse(QUANTITY_SIZE, value, target, error);
     case KEY_COUNT:
         return key->check(value, error) ?: quantity_parse(QUANTITY_COUNT, value, target, error);
+    case KEY_BASE:
+        return 0;
     default:
         return assign_list(key, target, value, error);
     }
@@ -385,6 +389,8 @@ static void visit_key(const Profile *profile, const Key *key, ProfileVisitor *vi
     case KEY_COUNT:
         visitor(key->section, key->name, quantity_format(QUANTITY_COUNT, *(const uint64_t *) source).text, false,
                 userdata);
+        break;
+    case KEY_BASE:
         break;
     default:
         STRV_FOREACH (item, *(char **const *) source)

@@ -7,6 +7,8 @@
 #include "policy/grant.h"
 #include "policy/limit.h"
 
+#define PROFILE_BASE_KEY "BasedOn"
+
 /* As text, each rule in its one spelling. egress.h turns them into decisions. */
 typedef struct NetworkSettings {
     char **allow, **deny, **ask, **expect_denied, **allow_private, **restrict_addresses;
@@ -61,9 +63,9 @@ void profile_offer_options(Spelling *spelling);
 typedef void ProfileVisitor(const char *section, const char *key, const char *value, bool is_list, void *userdata);
 void profile_visit(const Profile *profile, ProfileVisitor *visitor, void *userdata);
 
-/* Reads NAME.conf and its drop-ins. The Error is of the kind NO_SUCH_PROFILE or BAD_PROFILE. */
+/* Reads its base, NAME.conf and its drop-ins. The Error is of the kind NO_SUCH_PROFILE or BAD_PROFILE. */
 int profile_load(const char *const *directories, const char *name, Profile **ret, Error *error);
-/* Reads one file alone. */
+/* Reads one file, and the installed profile that it is based on. */
 int profile_load_file(const char *path, Profile **ret, Error *error);
 /* The names of all profiles, sorted. */
 int profile_list(const char *const *directories, char ***ret, Error *error);

@@ -89,7 +89,7 @@ def test_untrusted_is_default_on_gvisor():
     default, untrusted = (set(cordonctl("profile", "show", name).stdout.splitlines())
                           for name in ("default", "untrusted"))
     assert {line.split("=")[0] for line in default ^ untrusted if line[:1].isalpha()} == {
-        "Description", "Isolation", "WarmPool"}
+        "Description", "Isolation"}
 
 
 def test_a_missing_runtime_names_its_package_and_doctor_only_warns(manager):

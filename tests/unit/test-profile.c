@@ -248,6 +248,41 @@ static void a_missing_or_masked_profile_is_named(void **state) {
     assert_not_loaded(state, "../usr/build", ERROR_NO_SUCH_PROFILE, "not a valid profile name");
 }
 
+static void a_profile_starts_from_its_base_and_keeps_its_tier(void **state) {
+    put(state, "usr/base.conf", "[Task]\nTasksMax=10\nMemoryMax=2G\n[Network]\nAllow=a.test");
+    put(state, "etc/base.conf.d/a.conf", "[Task]\nTasksMax=20\nIsolation=gvisor");
+    put(state, "usr/child.conf", "[Task]\nMemoryMax=3G\nBasedOn=base\n[Network]\nAllow=b.test");
+    put(state, "etc/child.conf.d/a.conf", "[Task]\nIsolation=native");
+    put(state, "usr/strong.conf", "[Task]\nBasedOn=child\nIsolation=microvm\n[Network]\nAllow=");
+    AUTO(profile_freep)
+    Profile *child = parse("[Task]\nTasksMax=20\nMemoryMax=3G\nIsolation=gvisor\n"
+                           "[Network]\nAllow=a.test b.test");
+    AUTO(profile_freep) Profile *strong = parse("[Task]\nTasksMax=20\nMemoryMax=3G\nIsolation=microvm");
+    AUTO_FREE char *shown_child = show(child), *shown_strong = show(strong);
+
+    assert_loads_as(state, "child", shown_child);
+    assert_loads_as(state, "strong", shown_strong);
+}
+
+static void a_bad_base_is_named_and_a_masked_one_masks(void **state) {
+    put(state, "usr/base.conf", "");
+    put(state, "usr/child.conf", "[Task]\nBasedOn=base");
+    put(state, "usr/typo.conf", "[Task]\nBasedOn=bsae");
+    put(state, "usr/path.conf", "[Task]\nBasedOn=../usr/base");
+    put(state, "usr/loop.conf", "[Task]\nBasedOn=loop");
+    put(state, "usr/twice.conf", "[Task]\nBasedOn=base\nBasedOn=base");
+    put(state, "usr/late.conf", "");
+    put(state, "usr/late.conf.d/a.conf", "[Task]\nBasedOn=base");
+    assert_not_loaded(state, "typo", ERROR_BAD_PROFILE,
+                      "typo.conf:2: there is no profile \"bsae\"; the nearest is base");
+    assert_not_loaded(state, "path", ERROR_BAD_PROFILE, "not a valid profile name");
+    assert_not_loaded(state, "loop", ERROR_BAD_PROFILE, "form a loop");
+    assert_not_loaded(state, "twice", ERROR_BAD_PROFILE, "twice.conf:3: BasedOn= can stand only once");
+    assert_not_loaded(state, "late", ERROR_BAD_PROFILE, "not in a drop-in");
+    put_link(state, "etc/base.conf", "/dev/null");
+    assert_not_loaded(state, "child", ERROR_NO_SUCH_PROFILE, "\"base\" is masked");
+}
+
 static void a_broken_file_refuses_its_profile_and_no_other(void **state) {
     put(state, "usr/a.conf", "");
     put(state, "usr/b.conf", "");
@@ -293,6 +328,8 @@ int main(void) {
         test_in_directory(drop_ins_apply_in_the_order_of_their_names),
         test_in_directory(drop_ins_sort_by_their_whole_file_names_as_in_systemd),
         test_in_directory(a_missing_or_masked_profile_is_named),
+        test_in_directory(a_profile_starts_from_its_base_and_keeps_its_tier),
+        test_in_directory(a_bad_base_is_named_and_a_masked_one_masks),
         test_in_directory(a_broken_file_refuses_its_profile_and_no_other),
         cmocka_unit_test(the_shipped_profiles_load),
     };
