@@ -43,6 +43,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	returns when the task is gone and its trail is whole; otherwise as soon as the
 	command has ended, and the task is destroyed after that.
 
+	It also waits for a task that has *--name*, *--agent* or *--label*, so that
+	*status*, *report*, *audit* and *list* find it ended.
+
 *start* [_TASK OPTIONS_] [*--json*]
 	Creates a task and prints its ID, or with *--json* its status. The task lives
 	until it is stopped, or reaches its time or idle limit.

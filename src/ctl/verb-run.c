@@ -133,10 +133,18 @@ static void explain_end(const json_t *details) {
         say("%s", member_text(details, "message"));
 }
 
+/* Whoever wants more of the task than its output, or has marked it so as to find it again, may go on to read its status
+ * or its trail. Those must be final by then. */
+static bool is_followed_up(const Run *run) {
+    const json_t *options = run->arguments->task_options;
+
+    return run->copy_count > 0 || run->diff_file.path || run->result_file.path || json_object_get(options, "Name") ||
+           json_object_get(options, "Agent") || json_object_get(options, "Labels");
+}
+
 /* Everything from the command on. `prepared` is the result of what came before, and `error` its cause. */
 static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
-    /* Whoever wants more of the task than its output may go on to read its trail, which must be whole by then. */
-    bool may_leave = run->owns_task && run->copy_count == 0 && !run->diff_file.path && !run->result_file.path;
+    bool may_leave = run->owns_task && !is_followed_up(run);
     int status =
         prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, &may_leave, run->details, error);
 

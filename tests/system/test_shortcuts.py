@@ -42,6 +42,14 @@ def test_status_shows_where_the_start_time_went(start):
     assert all(f" {step.removesuffix('_usec')} " in shown.split("Start-up:")[1] for step in STEPS), shown
 
 
+def test_a_run_that_can_be_looked_up_returns_when_its_task_is_gone():
+    for mark in ("--name", "awaited"), ("--name", "awaited"), ("--agent", "awaited"), ("--label", "awaited=yes"):
+        task = cordonctl("run", *mark, "--", "hostname").stdout.strip()
+        assert not Path("/run/cordon", task).exists()
+        status = json.loads(cordonctl("status", "--json", task).stdout)
+        assert status["result"] == "finished" and status["stop_usec"]
+
+
 def test_a_run_that_has_returned_has_finished_and_its_background_ends():
     task = cordonctl("run", "--", "sh", "-c", "sleep 7654 & hostname").stdout.strip()
     assert wait_until(lambda: records(task, "stop"))[0]["CORDON_RESULT"] == "finished"
