@@ -7,8 +7,8 @@
 int pools_drop(sd_bus *bus, Error *error) {
     int r = manager_call(bus, &(Call){.member = "DropPools", .repeatable = true}, NULL, error);
 
-    /* Whoever may start no task has no pool. */
-    return r < 0 && error->kind == ERROR_ACCESS_DENIED ? 0 : r;
+    /* Whoever may start no task has no pool, and nor has a cordond from before an upgrade. */
+    return r < 0 && (error->kind == ERROR_ACCESS_DENIED || startswith(error->message, "Unknown method")) ? 0 : r;
 }
 
 int verb_pool_drop(const Arguments *arguments, Error *error) {
