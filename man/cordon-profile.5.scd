@@ -191,8 +191,8 @@ empties a list.
 	and starts its clocks. Options that are built into a task get a pool of their own,
 	also after first use: *Isolation=*, *Image=*, *WritableRoot=*, *AsRoot=*, *Audit=*,
 	secrets and URL rules, *LimitNOFILE=*, *OpenConnectionsMax=*, *SnapshotSizeMax=*, a
-	longer *RuntimeMaxSec=*, another number of processors, and outside *native* any
-	other limit on memory, CPU, processes or I/O.
+	longer *RuntimeMaxSec=* or *CollectSec=*, another number of processors, and outside
+	*native* any other limit on memory, CPU, processes or I/O.
 
 	These always start cold: a fork, and a task with a volume, *ReadOnlyPaths=*, a
 	minted secret, another *ScratchSize=* than the profile's, or more than 16K of

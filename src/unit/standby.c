@@ -64,13 +64,13 @@ static bool can_change(const Message *order, Limit limit, const Limits *from, co
     switch (limit) {
     case LIMIT_IDLE:
     case LIMIT_COMMANDS:
-    case LIMIT_COLLECT:
     case LIMIT_CONNECTIONS:
     case LIMIT_BYTES_SENT:
     case LIMIT_BYTES_RECEIVED:
     case LIMIT_APPROVAL:
         return true;
-    case LIMIT_RUNTIME: /* The unit's RuntimeMaxSec= is fixed. */
+    case LIMIT_RUNTIME: /* The unit's RuntimeMaxSec= allows for these two, and is fixed. */
+    case LIMIT_COLLECT:
         return to->of[limit] <= from->of[limit];
     case LIMIT_CPU: /* The watcher's ring and the affinity go by the count. */
         return is_resizable && limits_cpu_count(from) == limits_cpu_count(to);

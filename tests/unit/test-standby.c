@@ -93,6 +93,8 @@ static void only_a_limit_that_can_change_is_left_to_the_claim(void **state) {
         {"native", LIMIT_DESCRIPTORS, 100, false},
         {"gvisor", LIMIT_RUNTIME, USEC_PER_SEC, true},
         {"native", LIMIT_RUNTIME, USEC_PER_DAY, false},
+        {"native", LIMIT_COLLECT, USEC_PER_SEC, true},
+        {"native", LIMIT_COLLECT, USEC_PER_DAY, false},
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++)
