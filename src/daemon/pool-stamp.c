@@ -45,11 +45,29 @@ static void add_profile(uint64_t *stamp, const char *directory, const char *name
         add_file(stamp, "%s/%s", path, *drop_in);
 }
 
-uint64_t pool_stamp(const Message *shape) {
+int pool_find_profiles(Pool *pool) {
+    AUTO(profile_freep) Profile *profile = NULL;
+
+    int r = profile_load(profile_directories, message_text(&pool->shape, FIELD_PROFILE), &profile, &(Error){0});
+    if (r < 0)
+        return r;
+    STRV_FOREACH (file, profile->files) {
+        const char *base = strrchr(*file, '/') + 1;
+        AUTO_FREE char *name = strndup(base, strlen(base) - strlen(".conf"));
+
+        if (!name || (!strstr(*file, ".conf.d/") && strv_append(&pool->profiles, name) < 0))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+uint64_t pool_stamp(const Pool *pool) {
+    const Message *shape = &pool->shape;
     uint64_t stamp = 1;
 
     for (const char *const *directory = profile_directories; *directory; directory++)
-        add_profile(&stamp, *directory, message_text(shape, FIELD_PROFILE));
+        STRV_FOREACH (name, pool->profiles)
+            add_profile(&stamp, *directory, *name);
     for (size_t i = 0; i < ELEMENTSOF(host_paths); i++)
         add_file(&stamp, "%s", host_paths[i]);
     FIELD_FOREACH (value, shape)

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/strv.h"
 #include "unit/standby.h"
 
 /* For each owner. Beyond it, the one that was used longest ago goes. */
@@ -16,6 +17,7 @@ void pool_drop(Pool *pool) {
             standby_drop(task);
     TAILQ_REMOVE(&manager->pools.all, pool, link);
     buffer_done(&pool->bytes);
+    strv_free(pool->profiles);
     free(pool);
 }
 
@@ -32,8 +34,7 @@ bool pools_drop(Manager *manager, const Account *account) {
 }
 
 bool pool_is_stale(const Pool *pool) {
-    return memcmp(&pool->settings, &pool->account->settings, sizeof(Settings)) != 0 ||
-           pool->stamp != pool_stamp(&pool->shape);
+    return memcmp(&pool->settings, &pool->account->settings, sizeof(Settings)) != 0 || pool->stamp != pool_stamp(pool);
 }
 
 void pools_drop_stale(Manager *manager) {
@@ -98,10 +99,13 @@ static Pool *pool_new(const Task *order, Draft *shape) {
     if (!pool)
         return NULL;
     *pool = (Pool){account, shape->buffer, .claim = order->ticket.claim, .settings = account->settings};
-    if (message_parse(buffer_data(&pool->bytes), pool->bytes.size, MESSAGE_SIZE_MAX, &pool->shape) <= 0)
+    if (message_parse(buffer_data(&pool->bytes), pool->bytes.size, MESSAGE_SIZE_MAX, &pool->shape) <= 0 ||
+        pool_find_profiles(pool) < 0) {
+        strv_free(pool->profiles);
         return NULL;
+    }
     *shape = (Draft){0};
-    pool->stamp = pool_stamp(&pool->shape);
+    pool->stamp = pool_stamp(pool);
     return TAKE_PTR(pool);
 }
 

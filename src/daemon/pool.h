@@ -17,6 +17,7 @@ struct Pool {
     Message shape;
     Amounts claim; /* about what one standby takes */
     Settings settings;
+    char **profiles; /* its own, and those that it is based on */
     uint64_t stamp;
     uint64_t size;     /* WarmPool=, or since its last use less, for want of room */
     uint64_t last_use; /* monotonic */
@@ -40,8 +41,10 @@ void pools_done(Manager *manager);
 /* pool-tend.c. For each pass over the queue, before its accounts are retired. */
 void pools_wake(Manager *manager);
 
-/* pool-stamp.c. A number that changes with the profile, its image, its secrets and the host's packages. */
-uint64_t pool_stamp(const Message *shape);
+/* pool-stamp.c. For a new pool that has its shape: fills in `profiles`. */
+int pool_find_profiles(Pool *pool);
+/* A number that changes with its profiles, its image, its secrets and the host's packages. */
+uint64_t pool_stamp(const Pool *pool);
 
 /* pool-bus.c */
 int pools_list(Manager *manager, sd_bus_message *call, const Caller *caller, Error *error);
