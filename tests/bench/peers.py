@@ -8,7 +8,7 @@ import re
 import shutil
 import tarfile
 
-from measure import Failure, Launcher, run
+from measure import Failure, Launcher, run, seconds_of, settle
 
 CLONE_NEWNET = 0x40000000
 IMAGE = "localhost/bench"
@@ -48,8 +48,22 @@ class Island:
             self.check(libc.setns(self.home.fileno(), CLONE_NEWNET))
 
 
+class Bare(Launcher):
+    """Is timed without subprocess, whose pipes and search of the PATH are a large part of so short a time."""
+
+    def sample(self):
+        program = need("true", "coreutils")
+        settle()
+        with self.context():
+            return 1000 * seconds_of(self.spawn, program)
+
+    def spawn(self, program):
+        if os.waitpid(os.posix_spawn(program, [program], self.more["env"]), 0)[1] != 0:
+            raise Failure(f"{program} failed")
+
+
 def bare(setting):
-    return Launcher("fork and exec", **setting.for_user)
+    return Bare("fork and exec", **setting.for_user)
 
 
 def bubblewrap(setting):
@@ -63,8 +77,8 @@ def firejail(setting):
 
 
 def systemd_run(setting):
-    return Launcher("`systemd-run`", "systemd-run", "--quiet", "--wait", "--pipe", "--collect", "-p", "DynamicUser=yes",
-                    "-p", "PrivateNetwork=yes", "--", cwd="/")
+    return Launcher("`systemd-run`", need("systemd-run", "systemd"), "--quiet", "--wait", "--pipe", "--collect",
+                    "-p", "DynamicUser=yes", "-p", "PrivateNetwork=yes", "--", cwd="/")
 
 
 def runsc(setting):

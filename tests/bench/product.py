@@ -3,6 +3,7 @@
 import dbus
 
 from measure import PATIENCE, Failure, Launcher, run, wait_for
+from peers import need
 
 
 def call(connection, method, signature="", *arguments, task=None):
@@ -21,6 +22,8 @@ def connect(setting):
 class Cordon:
     def __init__(self, setting):
         self.setting = setting
+        # As for the peers, the search of the PATH is no part of a sample.
+        self.program = need("cordonctl", "cordon")
         # Between samples we look as root, or each would find polkit's answer fresh.
         self.roots = connect(setting)
         with setting.as_user():
@@ -51,17 +54,17 @@ class Cordon:
             self.ctl("stop", task)
 
     def run_cold(self, name, profile="default", *options):
-        launcher = Launcher(name, "cordonctl", "run", "--profile", profile, "--no-pool", *options, "--",
+        launcher = Launcher(name, self.program, "run", "--profile", profile, "--no-pool", *options, "--",
                             **self.setting.for_user)
         launcher.conclude = self.await_teardown
         return launcher
 
     def run_warm(self, name, profile="default"):
-        return Pool(self, profile).serve(Launcher(name, "cordonctl", "run", "--profile", profile, "--",
+        return Pool(self, profile).serve(Launcher(name, self.program, "run", "--profile", profile, "--",
                                                   **self.setting.for_user))
 
     def exec(self, name, task):
-        return Launcher(name, "cordonctl", "exec", task, "--", **self.setting.for_user)
+        return Launcher(name, self.program, "exec", task, "--", **self.setting.for_user)
 
     def bus_run(self, name, profile="default"):
         return Pool(self, profile).serve(
