@@ -13,8 +13,8 @@
 /* Nothing tells us of a changed file. */
 #define REVIEW_USEC (2 * USEC_PER_SEC)
 /* A task from a pool has the processors to itself for so long, unless it is gone sooner. Claims that follow each other
- * put the pools off for twice that at most. */
-#define HEAD_START_USEC (500 * USEC_PER_MSEC)
+ * put the pools off for no longer. */
+#define HEAD_START_USEC USEC_PER_SEC
 
 typedef struct Round {
     Host host;
@@ -140,7 +140,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata) {
 
     pools->due_since = pools->due_since ?: now;
 
-    uint64_t until = MIN(busy_until(manager), pools->due_since + 2 * HEAD_START_USEC);
+    uint64_t until = MIN(busy_until(manager), pools->due_since + HEAD_START_USEC);
     if (until > now)
         delay = until - now;
     else {

@@ -1,6 +1,7 @@
 #include "keeper/keeper.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/strv.h"
@@ -15,6 +16,8 @@
 /* How long a closing task waits for jobs to die and for readers to take their output. */
 #define CLOSE_GRACE_USEC (3 * USEC_PER_SEC)
 #define RESTART_GRACE_USEC (15 * USEC_PER_SEC)
+/* Taking a task apart keeps several processors busy, while its last answer has three more processes to pass. */
+#define ANSWER_LEAD_USEC (40 * USEC_PER_MSEC)
 
 void keeper_save(Keeper *keeper) {
     int r = ledger_write(KEEPER_FD_LEDGER, &keeper->ledger);
@@ -60,6 +63,14 @@ static int start_clock(Keeper *keeper, Error *error) {
     return r < 0 ? error_errno(error, r, "cannot start the task's clock") : 0;
 }
 
+/* The usher exits when it has answered cordond. It is our only child that sends no SIGCHLD. */
+static int on_usher_due(sd_event_source *source, uint64_t now, void *userdata) {
+    siginfo_t info;
+
+    (void) waitid(P_ALL, 0, &info, WEXITED | WNOHANG | __WCLONE);
+    return 0;
+}
+
 static int take_claim(Keeper *keeper, const Message *claim) {
     const Message *spec = &keeper->spec.message;
     AUTO(spec_done) Spec merged = {0};
@@ -76,6 +87,7 @@ static int take_claim(Keeper *keeper, const Message *claim) {
     if ((r = environment_build(spec, &keeper->environment)) < 0 ||
         (r = journal_identify(keeper->journal, "cordon-keeper", spec)) < 0)
         return r;
+    (void) sd_event_add_time_relative(keeper->event, NULL, CLOCK_MONOTONIC, USEC_PER_SEC, 0, on_usher_due, NULL);
     return recorder_identify(keeper);
 }
 
@@ -243,6 +255,14 @@ void keeper_fail(Keeper *keeper, const char *cause) {
     keeper_end(keeper, keeper->ready ? RESULT_FAILED : RESULT_SETUP_FAILED);
 }
 
+static void leave(Keeper *keeper) {
+    bool has_answered = keeper->ledger.result == RESULT_FINISHED && message_flag(&keeper->spec.message, FIELD_WARM);
+
+    if (!has_answered ||
+        (!keeper->lead && timer_set(keeper->event, &keeper->lead, ANSWER_LEAD_USEC, on_grace_over, keeper) < 0))
+        (void) sd_event_exit(keeper->event, 0);
+}
+
 void keeper_update(Keeper *keeper) {
     bool running = false, sending = false;
     const Job *job;
@@ -254,7 +274,7 @@ void keeper_update(Keeper *keeper) {
     if (keeper->tier->update)
         keeper->tier->update(keeper);
     if (keeper->closing && !sending)
-        (void) sd_event_exit(keeper->event, 0);
+        leave(keeper);
     (void) timer_set(keeper->event, &keeper->idle,
                      running || keeper->ledger.state != TASK_RUNNING ? UNLIMITED : keeper->limits.of[LIMIT_IDLE],
                      on_idle, keeper);

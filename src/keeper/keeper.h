@@ -52,7 +52,7 @@ typedef struct Keeper {
     bool ready, closing;
     bool unanswered;        /* its Run was lost with cordond */
     uint64_t collect_until; /* while it lingers */
-    sd_event_source *deadline, *idle;
+    sd_event_source *deadline, *idle, *lead;
     Watch watch;
     Witness *witness;   /* if the task is watched */
     bool paused;        /* for the journal to catch up */

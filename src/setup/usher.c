@@ -113,8 +113,8 @@ int usher_start(const Setup *setup, Error *error) {
                        sysctl,
                        shm};
 
-    /* As systemd's child, which reaps it. The keeper would not. */
-    long pid = syscall(SYS_clone3, &(struct clone_args){.flags = CLONE_PARENT}, sizeof(struct clone_args));
+    /* Without a signal at its exit, which is how the keeper tells it from init. */
+    long pid = syscall(SYS_clone3, &(struct clone_args){0}, sizeof(struct clone_args));
     if (pid == 0) {
         (void) prctl(PR_SET_NAME, "cordon-usher");
         if (fd_arrange(FD_CORDOND, fds, ELEMENTSOF(fds) - (shm < 0)) >= 0)

@@ -157,7 +157,7 @@ def test_a_claim_applies_the_callers_identity_and_limits(manager, create, pooled
     assert task.exec("dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1").details["limit"] == "MemoryMax"
     with refused("LimitExceeded", "CommandsMax"):
         task.exec("true")
-    assert process_of(task.id, "cordon-usher") is None
+    wait_until(lambda: host("pgrep", "-c", "-P", task.supervisors()["cordon-keeper"]).stdout == "1\n")
     wait_until(lambda: "claimed" in show(task.unit, "Description"))
     task.stop()
 
