@@ -16,7 +16,7 @@ calls pass. It has the rights of its user, for every service on that bus, and no
 more. When its stdin ends it leaves the bus, which ends the tasks of *cordonctl
 run*.
 
-The protocol is private, and begins with its version. A session has at most 128
+The protocol is private, and begins with its version. A session has at most 640
 connections and pipes at once, each with up to 1M in flight.
 
 A key with *restrict,command="cordon-bridge"* in authorized_keys gives no shell.

@@ -6,7 +6,8 @@
 
 /* Of one message, as dbus-daemon has it. */
 #define CHANNEL_FDS_MAX 16
-#define CHANNEL_MARKS_MAX 64
+/* Many answers can arrive before the first is passed on. */
+#define CHANNEL_MARKS_MAX TUNNEL_CHANNELS_MAX
 #define BUS_HEADER_SIZE 16
 
 /* What is done with the descriptor. The values cross the tunnel. */

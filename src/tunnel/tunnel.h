@@ -11,7 +11,8 @@
 
 #include "base/buffer.h"
 
-#define TUNNEL_CHANNELS_MAX 128
+/* Three pipes for each command that cordon-mcp may have, and below the usual limit of 1024 descriptors. */
+#define TUNNEL_CHANNELS_MAX 640
 #define TUNNEL_WINDOW ((uint32_t) MIB)
 
 typedef struct Channel Channel;

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -148,6 +149,34 @@ static void closing_either_end_is_seen_at_the_other(void **state) {
     assert_int_equal(read(rig.bus, &(char){0}, 1), 0);
 }
 
+/* As cordon-mcp attaches to all the commands that it may have. */
+static void the_pipes_of_many_commands_can_arrive_together(void **state) {
+    const size_t count = 3 * (size_t) 192;
+    size_t open = 0;
+    int pipe[2];
+
+    assert_int_equal(pipe2(pipe, 0), 0);
+    AUTO_CLOSE int reader = pipe[0], writer = pipe[1];
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}), 0);
+
+    for (size_t sent = 0; sent < count; sent += 3) {
+        Channel *sender = channel_new(0, dup(rig.bus), DIRECTION_BOTH, true);
+
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(channel_attach(sender, dup(reader)), 0);
+        buffer_append(&sender->out, BYTES(MESSAGE));
+        assert_int_equal(channel_flush(sender), 0);
+        channel_free(sender);
+        assert_int_equal(tunnel_step(&rig.far, -1, 0), 0);
+    }
+    settle();
+    for (size_t i = 0; i < TUNNEL_CHANNELS_MAX; i++)
+        open += rig.near.channels[i] != NULL;
+    assert_int_equal(open, 1 + count);
+}
+
 static int digest(Tunnel *tunnel, const void *data, size_t size) {
     buffer_truncate(&tunnel->received, 0);
     buffer_append(&tunnel->received, data, size);
@@ -173,6 +202,7 @@ int main(void) {
         TEST(a_descriptor_stays_with_its_message_after_the_lines),
         TEST(a_stalled_stream_holds_up_nothing_and_loses_nothing),
         TEST(closing_either_end_is_seen_at_the_other),
+        TEST(the_pipes_of_many_commands_can_arrive_together),
         TEST(the_serving_end_cannot_reach_our_bus_or_fill_our_memory),
     };
 
