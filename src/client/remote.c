@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -163,6 +164,31 @@ static int relay_serve(Tunnel *tunnel) {
     return r;
 }
 
+/* ssh makes its stderr non-blocking. After 2>&1 that is the parent's stdout too, which would lose what a slow reader
+ * has no room for. So ssh gets a pipe of its own, and a child copies from that. */
+static int relay_shield_stderr(void) {
+    struct stat status;
+    int ends[2];
+
+    if (fstat(STDERR_FILENO, &status) < 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+        return 0;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+
+    AUTO_CLOSE int reader = ends[0], writer = ends[1];
+    pid_t child = fork();
+    if (child == 0) {
+        char data[4 * KIB];
+
+        close(control.fd);
+        close(writer);
+        for (ssize_t n; (n = TEMP_FAILURE_RETRY(read(reader, data, sizeof(data)))) > 0;)
+            (void) fd_write_all(STDERR_FILENO, data, (size_t) n);
+        _exit(0);
+    }
+    return child < 0 || dup2(writer, STDERR_FILENO) < 0 ? -errno : 0;
+}
+
 static int relay(Error *error) {
     /* The parent passes them on to the command, and ssh must be there to carry that. It keeps what is ignored so. */
     static const int ignored[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE};
@@ -171,9 +197,10 @@ static int relay(Error *error) {
 
     for (size_t i = 0; i < ELEMENTSOF(ignored); i++)
         signal(ignored[i], SIG_IGN);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(error, errno, "cannot run ssh");
-    int r = ssh_spawn("cordon-bridge", pair[1], pair[1], &ssh, error);
+    int r = relay_shield_stderr();
+    if (r < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(error, r < 0 ? r : errno, "cannot run ssh");
+    r = ssh_spawn("cordon-bridge", pair[1], pair[1], &ssh, error);
     close(pair[1]);
     if (r < 0)
         return r;

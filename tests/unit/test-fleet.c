@@ -1,7 +1,11 @@
-/* The names that come with several machines: -H's, a collector's files, and Slurm's cgroups. */
+/* Several machines: -H's hosts and its ssh, a collector's files, and Slurm's cgroups. */
 
 #include "unit.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
 #include "client/remote.h"
 #include "daemon/slurm-text.h"
 #include "trail/collector.h"
@@ -26,6 +30,29 @@ static void a_host_is_split_as_systemctl_does(void **state) {
     for (size_t i = 0; i < ELEMENTSOF(bad); i++)
         if (remote_parse(bad[i], &remote, &error) >= 0)
             fail_msg("\"%s\" was accepted", bad[i]);
+}
+
+/* The stand-in does to its stderr what ssh does while it runs. */
+static void ssh_is_heard_and_leaves_our_stderr_blocking(void **state) {
+    static const char ssh[] = "#!/bin/sh\n/bin/dd oflag=nonblock status=none </dev/null >&2\necho no >&2\nexit 255\n";
+    AUTO(buffer_done) Buffer said = {0};
+    AUTO_CLOSE int before = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+    sd_bus *bus = NULL;
+    Error error;
+    int pipe[2];
+
+    assert_int_equal(file_create(AT_FDCWD, path_in(state, "ssh").text, 0700, BYTES(ssh)), 0);
+    assert_int_equal(setenv("PATH", *state, true) | pipe2(pipe, O_CLOEXEC) | remote_choose("there", &error), 0);
+    AUTO_CLOSE int reader = pipe[0];
+    dup2(pipe[1], STDERR_FILENO);
+    close(pipe[1]);
+    int r = remote_connect(&bus, &error), flags = fcntl(STDERR_FILENO, F_GETFL);
+    dup2(before, STDERR_FILENO);
+
+    assert_int_equal(r, -EHOSTUNREACH);
+    assert_int_equal(flags & O_NONBLOCK, 0);
+    assert_true(fd_read_all(reader, &said, KIB) >= 0);
+    assert_buffer(&said, BYTES("no\n"));
 }
 
 static void a_rotated_file_is_the_same_machines(void **state) {
@@ -75,6 +102,7 @@ static void a_list_of_processors_becomes_a_mask(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_host_is_split_as_systemctl_does),
+        test_in_directory(ssh_is_heard_and_leaves_our_stderr_blocking),
         cmocka_unit_test(a_rotated_file_is_the_same_machines),
         cmocka_unit_test(only_a_cgroup_that_root_made_names_a_job),
         cmocka_unit_test(a_list_of_processors_becomes_a_mask),
