@@ -7,7 +7,7 @@ License:        Apache-2.0
 Source0:        cordon-%{version}.tar.gz
 ExclusiveArch:  x86_64
 
-BuildRequires:  clang gcc meson python3 scdoc
+BuildRequires:  clang gcc glibc-static meson python3 scdoc
 BuildRequires:  http-parser-devel
 BuildRequires:  pkgconfig(com_err) pkgconfig(devmapper) pkgconfig(ext2fs) pkgconfig(jansson) pkgconfig(libarchive)
 BuildRequires:  pkgconfig(libbpf) pkgconfig(libcap) pkgconfig(libcryptsetup) pkgconfig(libidn2) pkgconfig(liblz4)
