@@ -152,12 +152,12 @@ static void closing_either_end_is_seen_at_the_other(void **state) {
 /* As cordon-mcp attaches to all the commands that it may have. */
 static void the_pipes_of_many_commands_can_arrive_together(void **state) {
     const size_t count = 3 * (size_t) 192;
+    struct rlimit limit;
     size_t open = 0;
     int pipe[2];
 
     assert_int_equal(pipe2(pipe, 0), 0);
-    AUTO_CLOSE int reader = pipe[0], writer = pipe[1];
-    struct rlimit limit;
+    AUTO_CLOSE int reader = pipe[0];
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}), 0);
 
@@ -175,6 +175,7 @@ static void the_pipes_of_many_commands_can_arrive_together(void **state) {
     for (size_t i = 0; i < TUNNEL_CHANNELS_MAX; i++)
         open += rig.near.channels[i] != NULL;
     assert_int_equal(open, 1 + count);
+    close(pipe[1]);
 }
 
 static int digest(Tunnel *tunnel, const void *data, size_t size) {
