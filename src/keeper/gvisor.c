@@ -32,6 +32,8 @@ static struct {
 } state;
 
 static int open_group(Keeper *keeper, Group *group, Error *error) {
+    if (!sandbox_is_traced())
+        return error_set(error, ERROR_FAILED, "runsc sends no trace, without which a command cannot be limited");
     group->counters[COUNTER_CPU_USEC] = cgroup_count(keeper, NULL, COUNTER_CPU_USEC);
     group->counters[COUNTER_WRITTEN] = cgroup_count(keeper, NULL, COUNTER_WRITTEN);
     return 0;

@@ -4,24 +4,31 @@
 #include <time.h>
 
 #include "base/fd.h"
+#include "base/timer.h"
 #include "keeper/init.h"
 #include "keeper/witness.h"
 
 /* More than the socket can hold, so one look sees all that came before it. */
 #define MESSAGES_PER_LOOK 4096
 #define KILL_PATIENCE_USEC (60 * USEC_PER_SEC)
+/* The trace ends when gVisor's kernel does, and then runsc has this long to exit, which tells more of the cause. */
+#define EXIT_PATIENCE_USEC (5 * USEC_PER_SEC)
 /* The answer to runsc's first message: version 1 of the trace. */
 #define HANDSHAKE "\x08\x01"
 
 static struct {
     Census census;
-    sd_event_source *source;
+    sd_event_source *source, *failure;
     int trace;
     bool is_greeted, is_broken;
 } sandbox = {.trace = -1};
 
 const Census *sandbox_census(void) {
     return &sandbox.census;
+}
+
+bool sandbox_is_traced(void) {
+    return sandbox.trace >= 0 && sandbox.is_greeted && !sandbox.is_broken;
 }
 
 static bool belongs(const Member *member, const Group *group) {
@@ -83,8 +90,11 @@ bool sandbox_is_disobeying(bool is_still) {
 }
 
 /* From the event loop, since whoever looked may be in the middle of a job. */
-static int on_broken(sd_event_source *source, void *userdata) {
-    keeper_fail(userdata, "the trace of gVisor's kernel could not be followed");
+static int on_broken(sd_event_source *source, uint64_t now, void *userdata) {
+    Keeper *keeper = userdata;
+
+    if (keeper->ledger.state != TASK_ENDED)
+        keeper_fail(keeper, "the trace of gVisor's kernel could not be followed");
     return 0;
 }
 
@@ -108,12 +118,14 @@ void sandbox_look(Keeper *keeper) {
         int r = n > 0 ? take(message, (size_t) n) : 0;
         if (r < 0 && r != -EMSGSIZE && !sandbox.is_broken) {
             sandbox.is_broken = true;
-            (void) sd_event_add_defer(keeper->event, NULL, on_broken, keeper);
+            (void) timer_set(keeper->event, &sandbox.failure, 0, on_broken, keeper);
         }
         if (n <= 0) {
             sandbox.source = sd_event_source_disable_unref(sandbox.source);
             closep(&sandbox.trace);
             census_done(&sandbox.census);
+            if (!sandbox.is_broken)
+                (void) timer_set(keeper->event, &sandbox.failure, EXIT_PATIENCE_USEC, on_broken, keeper);
         }
     }
     witness_lose(keeper, LOSS_SANDBOX, sandbox.census.lost);
@@ -135,7 +147,7 @@ static int on_connection(sd_event_source *source, int fd, uint32_t events, void 
     fd_close(fd);
     if (sandbox.trace < 0 ||
         sd_event_add_io(keeper->event, &sandbox.source, sandbox.trace, EPOLLIN, on_trace, keeper) < 0)
-        return on_broken(NULL, keeper);
+        return on_broken(NULL, 0, keeper);
     return 0;
 }
 

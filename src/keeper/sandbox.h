@@ -9,6 +9,7 @@
 int sandbox_start(Keeper *keeper);
 /* Takes what the kernel has sent so far. */
 void sandbox_look(Keeper *keeper);
+bool sandbox_is_traced(void);
 const Census *sandbox_census(void);
 
 /* These take NULL for all commands. */
