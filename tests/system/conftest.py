@@ -117,6 +117,13 @@ def pytest_runtest_teardown(item, nextitem):
         wait_until(lambda: not leftovers(), leftovers)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name == "test_conformance.py" and "gvisor" in item.name and not item.get_closest_marker("typical"):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_addoption(parser):
     parser.addoption("--soak", type=int, default=12, metavar="TASKS", help="the length of the soak")
     parser.addoption("--soak-seed", type=int, default=1)

@@ -1,7 +1,7 @@
 """What every isolation tier does alike. Where one differs, docs/isolation.md says why.
 
-Under emulation a microVM takes long to boot, and gVisor to start a process. So the tests share a few tasks, and those
-tiers' runs are slow."""
+Under emulation a microVM takes long to boot, and gVisor to start a process. So the tests share a few tasks. The
+microVM's run is slow, and so is gVisor's but for the tests that are marked as typical."""
 
 import base64
 import json
@@ -33,8 +33,7 @@ Hosts=api.test forge.test
 """
 
 
-@pytest.fixture(scope="module", params=["native", *(pytest.param(tier, marks=pytest.mark.slow)
-                                                    for tier in ("gvisor", "microvm"))])
+@pytest.fixture(scope="module", params=["native", "gvisor", pytest.param("microvm", marks=pytest.mark.slow)])
 def tier(request):
     if request.param == "microvm" and not Path("/dev/kvm").exists():
         host("modprobe", "kvm_amd")
@@ -73,6 +72,7 @@ class TestCommands:
             "/workspace", "task", "/home/task", task.id, "1", "0022"]
         assert task.get("Isolation") == task.record("start")["CORDON_ISOLATION"] == tier
 
+    @pytest.mark.typical
     def test_streams_and_statuses_are_the_commands(self, task):
         assert task.exec("sh", "-c", "echo out; echo err >&2; exit 7")[:3] == (7, "out\n", "err\n")
         killed = task.exec("sh", "-c", "kill -KILL $$")
@@ -100,6 +100,7 @@ class TestCommands:
         task.call("Signal", handle, signal.SIGTERM)
         assert task.call("Wait", handle)[0] == 143
 
+    @pytest.mark.typical
     def test_a_terminal_has_a_size_and_passes_ctrl_c(self, task):
         handle = task.spawn("sh", "-c", "test -t 0 && echo ready; read _; stty size; exec sleep 1000", Terminal=True)
         task.read_until(handle, "ready\r\n")
@@ -109,10 +110,12 @@ class TestCommands:
         task.call("WriteInput", handle, "\x03")
         assert task.call("Wait", handle)[0] == 130
 
+    @pytest.mark.typical
     def test_a_command_cannot_end_its_task(self, task):
         task.exec("sh", "-c", "kill -TERM 1; kill -STOP 1; kill -KILL 1")
         assert_works(task)
 
+    @pytest.mark.typical
     def test_a_frozen_task_stands_still_and_its_files_can_be_read(self, task):
         handle = task.spawn("sh", "-c", "echo . >>ticks; echo going; while :; do echo . >>ticks; done")
         task.read_until(handle, "going")
@@ -159,6 +162,7 @@ class TestTools:
 
 
 class TestFiles:
+    @pytest.mark.typical
     def test_file_calls_and_commands_see_the_same_files(self, task):
         task.call("WriteFile", "new/größe 1", encode(b"\xff\0x"), Encoding="base64", Mode="750")
         assert task.sh("cd new; stat -c '%a %U %s' *; printf y >>'größe 1'") == "750 task 3\n"
@@ -188,6 +192,7 @@ class TestFiles:
 
 
 class TestLimits:
+    @pytest.mark.typical
     def test_a_timeout_kills_the_whole_tree_and_no_other(self, task):
         task.sh("sleep 778 &")
         outcome = task.exec("sh", "-c", "(setsid sleep 777 &); sleep 777", TimeoutSec="2s")
@@ -211,6 +216,7 @@ class TestLimits:
         assert task.exec("pgrep", "probe").status == 1
         assert_works(task)
 
+    @pytest.mark.typical
     def test_a_full_disk_is_named(self, task):
         task.sh("fallocate -l 16M /tmp/filler")
         outcome = task.exec("dd", "if=/dev/zero", "of=/tmp/filler", "bs=1M", "count=100")
@@ -253,6 +259,7 @@ class TestNetwork:
         assert [request.path for request in world.requests] == ["/a", "/b"]
         assert task.record("connect", HOST="second.test", VERDICT="deny") and task.record("dns", HOST="ok.test")
 
+    @pytest.mark.typical
     def test_a_secret_is_used_and_never_seen(self, task, value):
         output = task.sh('curl -sS -H "Authorization: Bearer $TOKEN" https://api.test/auth https://api.test/echo; env')
         assert output.startswith("welcome<Bearer ") and value not in output
@@ -274,11 +281,13 @@ class TestNetwork:
 
 
 class TestAudit:
+    @pytest.mark.typical
     def test_programs_are_recorded(self, task):
         found = seen(task, "sh", "-c", "(/bin/echo 'a b' >/dev/null); exit 3")
         assert [record["ARGV"] for record in found["exec"]][1:] == ["/bin/echo 'a b'"]
         assert found["command-exit"][0]["STATUS"] == "3" and found["command"][0]["CALLER"] == "root"
 
+    @pytest.mark.typical
     def test_changes_to_files_are_recorded(self, task):
         found = seen(task, "sh", "-c", "mkdir d; echo 1 >d/a; mv d/a d/b; rm d/b; rm d/missing; rmdir d")
         assert [change for change in changes(found) if change[0] != "write"] == [
@@ -298,6 +307,7 @@ class TestAudit:
 
 
 class TestSnapshots:
+    @pytest.mark.typical
     def test_a_rollback_restores_the_files_and_ends_the_processes(self, task):
         task.sh("rm -rf /tmp/* /workspace/*; echo before >state")
         task.call("Snapshot", "first")
