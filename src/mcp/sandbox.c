@@ -185,6 +185,8 @@ static int make_task(Sandbox *sandbox, SandboxFacts *facts, Error *error) {
     if (r < 0)
         return r;
 
+    /* It is still needed to stop the task after a signal has ended the loop. */
+    (void) sd_bus_set_close_on_exit(sandbox->bus, false);
     watch_for_end(sandbox);
     facts->shell = choose_shell(&sandbox->task);
     r = task_copy_in(&sandbox->task, sandbox->arguments, error)

@@ -119,6 +119,12 @@ def test_piped_calls_are_answered_and_then_the_task_is_gone(manager):
     assert task_id not in manager.ids() and result_of(task_id) == "finished"
 
 
+def test_sigterm_stops_the_task_before_the_server_exits(manager):
+    with Session() as ended:
+        task_id = ended.task_id()
+    assert ended.server.returncode == 0 and task_id not in manager.ids() and result_of(task_id) == "finished"
+
+
 @pytest.mark.slow
 def test_the_task_dies_with_a_client_that_vanishes_during_a_command():
     with Session() as left:
