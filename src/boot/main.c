@@ -98,6 +98,7 @@ int main(void) {
     name_disks();
     mount_new(text_format(DISK_PREFIX DISK_SHELF "-%d", SLOT_SYSTEM).text, "erofs", NEW_ROOT, MS_RDONLY | MS_NOSUID);
 
+    mount_new("proc", "proc", NEW_ROOT "/proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
     must(mount("/dev", NEW_ROOT "/dev", NULL, MS_MOVE, NULL), "move /dev");
     must(mount("/sys", NEW_ROOT "/sys", NULL, MS_MOVE, NULL), "move /sys");
     must(chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ? -1 : chdir("/"),

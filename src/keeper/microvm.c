@@ -19,14 +19,16 @@
 
 /* For all the calls of one turn of the event loop. It is less than systemd gives a task to stop. */
 #define PATIENCE_USEC (30 * USEC_PER_SEC)
-/* How long a frozen task's machine runs on after a call. */
-#define WAKEFUL_USEC (2 * USEC_PER_SEC)
+/* How long the machine runs on after a call. When the task has ended, its commands need time to die. */
+#define FROZEN_WAKEFUL_USEC (2 * USEC_PER_SEC)
+#define ENDED_WAKEFUL_USEC (10 * USEC_PER_SEC)
 #define LOOKS_MAX (2 * GUEST_BACKLOG_MAX / GUEST_DATA_MAX)
 #define CONSOLE_KEPT (2 * KIB)
 #define CONSOLE_MAX MIB
 #define LAST_WORDS_MAX 300
 
 static struct {
+    Keeper *keeper;
     GuestLine line;
     uint64_t turn, waited; /* for the guest, in that turn */
     GuestDisk disk;        /* as it was last seen */
@@ -43,6 +45,33 @@ static void set_asleep(bool asleep) {
         machine.is_asleep = asleep;
 }
 
+static bool should_be_still(const Keeper *keeper) {
+    return keeper->ledger.state == TASK_FROZEN || (keeper->ledger.state == TASK_ENDED && !keeper->closing);
+}
+
+/* The guest has frozen or killed the commands, and runs on so that files can be read. When nobody does, the host
+ * freezes it all. */
+static int on_drowsy(sd_event_source *source, uint64_t now, void *userdata) {
+    Keeper *keeper = userdata;
+    const Job *job;
+
+    machine.drowsing = sd_event_source_disable_unref(machine.drowsing);
+    TAILQ_FOREACH (job, &keeper->jobs, link)
+        if (!job->done && job->operation != OPERATION_COMMAND)
+            return 0;
+    witness_settle(keeper);
+    set_asleep(should_be_still(keeper));
+    return 0;
+}
+
+static void wake(Keeper *keeper) {
+    set_asleep(false);
+    if (should_be_still(keeper) && !machine.drowsing)
+        (void) timer_set(keeper->event, &machine.drowsing,
+                         keeper->ledger.state == TASK_FROZEN ? FROZEN_WAKEFUL_USEC : ENDED_WAKEFUL_USEC, on_drowsy,
+                         keeper);
+}
+
 /* Its end then comes to us as that of init's stream. */
 static int check_line(int r) {
     machine.line.fault = machine.line.fault ?: r == -EBADMSG ? r : 0;
@@ -56,7 +85,7 @@ static int call(const Keeper *keeper, GuestCall kind, const char *path, const vo
     uint64_t turn = 0, began = now_usec(CLOCK_MONOTONIC);
 
     if (kind == GUEST_WRITE || kind == GUEST_MAKE || kind == GUEST_HALT)
-        set_asleep(false);
+        wake(machine.keeper);
     if (!keeper->ready || !keeper->init || machine.is_asleep)
         return -ENOTCONN;
     (void) sd_event_get_iteration(keeper->event, &turn);
@@ -170,26 +199,6 @@ static void look(Keeper *keeper, bool settles, Scribe *scribe, Tally *tally) {
         continue;
 }
 
-/* The guest has frozen the commands, so that files can still be read. When nobody does, the host freezes it all. */
-static int on_drowsy(sd_event_source *source, uint64_t now, void *userdata) {
-    Keeper *keeper = userdata;
-    const Job *job;
-
-    machine.drowsing = sd_event_source_disable_unref(machine.drowsing);
-    TAILQ_FOREACH (job, &keeper->jobs, link)
-        if (!job->done && job->operation != OPERATION_COMMAND)
-            return 0;
-    witness_settle(keeper);
-    set_asleep(keeper->ledger.state == TASK_FROZEN);
-    return 0;
-}
-
-static void update(Keeper *keeper) {
-    set_asleep(false);
-    if (keeper->ledger.state == TASK_FROZEN && !machine.drowsing)
-        (void) timer_set(keeper->event, &machine.drowsing, WAKEFUL_USEC, on_drowsy, keeper);
-}
-
 /* What the guest still holds would go with it: its last sightings, and its volumes' dirty pages. */
 static void halt(Keeper *keeper) {
     bool has_volumes = message_text(&keeper->spec.message, FIELD_VOLUME);
@@ -244,6 +253,7 @@ static void explain(Keeper *keeper, Error *cause) {
 }
 
 static int start(Keeper *keeper) {
+    machine.keeper = keeper;
     machine.line = guest_line_new(KEEPER_FD_RUNTIME);
     return fd_set_nonblocking(KEEPER_FD_RUNTIME_LOG)
                ?: sd_event_add_io(keeper->event, &machine.console, KEEPER_FD_RUNTIME_LOG, EPOLLIN, on_console, keeper);
@@ -252,7 +262,7 @@ static int start(Keeper *keeper) {
 const KeeperTier microvm_tier = {
     .process = "the virtual machine",
     .start = start,
-    .update = update,
+    .update = wake,
     .watch = count_threads,
     .halt = halt,
     .explain = explain,

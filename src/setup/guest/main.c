@@ -63,8 +63,7 @@ static int start(Guest *guest, int port, Error *error) {
     if (mount(name_format(DISK_PREFIX DISK_SHELF "-%d", SLOT_FILES).text, MACHINE_FILES, "erofs",
               MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_errno(error, errno, "cannot mount the task's files in the guest");
-    if ((r = mounts_new("proc", "/proc", MOUNT_INERT, NULL, error)) < 0 ||
-        (r = mounts_new("tmpfs", "/run", MOUNT_INERT, "mode=755", error)) < 0 ||
+    if ((r = mounts_new("tmpfs", "/run", MOUNT_INERT, "mode=755", error)) < 0 ||
         (r = mounts_new("tmpfs", "/var", MOUNT_INERT, "mode=755", error)) < 0 || (r = read_spec(setup, error)) < 0 ||
         (r = lookout_launch(&guest->lookout, spec, error)) < 0 || (r = interface_raise(error)) < 0 ||
         (r = guest_build(guest, error)) < 0 ||
