@@ -22,6 +22,8 @@
 /* How long the machine runs on after a call. When the task has ended, its commands need time to die. */
 #define FROZEN_WAKEFUL_USEC (2 * USEC_PER_SEC)
 #define ENDED_WAKEFUL_USEC (10 * USEC_PER_SEC)
+/* The guest decides when a file call ends. One that takes longer goes on at the thaw. */
+#define FILE_CALL_WAKEFUL_USEC (10 * USEC_PER_MINUTE)
 #define LOOKS_MAX (2 * GUEST_BACKLOG_MAX / GUEST_DATA_MAX)
 #define CONSOLE_KEPT (2 * KIB)
 #define CONSOLE_MAX MIB
@@ -53,12 +55,15 @@ static bool should_be_still(const Keeper *keeper) {
  * freezes it all. */
 static int on_drowsy(sd_event_source *source, uint64_t now, void *userdata) {
     Keeper *keeper = userdata;
+    bool is_busy = false;
     const Job *job;
 
-    machine.drowsing = sd_event_source_disable_unref(machine.drowsing);
     TAILQ_FOREACH (job, &keeper->jobs, link)
-        if (!job->done && job->operation != OPERATION_COMMAND)
-            return 0;
+        is_busy |= !job->done && job->operation != OPERATION_COMMAND && now < job->started + FILE_CALL_WAKEFUL_USEC;
+    if (is_busy && should_be_still(keeper) &&
+        timer_set(keeper->event, &machine.drowsing, FROZEN_WAKEFUL_USEC, on_drowsy, keeper) >= 0)
+        return 0;
+    machine.drowsing = sd_event_source_disable_unref(machine.drowsing);
     witness_settle(keeper);
     set_asleep(should_be_still(keeper));
     return 0;
@@ -112,7 +117,10 @@ static int read_file(const Keeper *keeper, const char *path, Buffer *text, size_
 }
 
 static int write_file(const Keeper *keeper, const char *path, const char *value) {
-    return call(keeper, GUEST_WRITE, path, value, strlen(value), &(Message){0});
+    int r = call(keeper, GUEST_WRITE, path, value, strlen(value), &(Message){0});
+
+    /* A guest has no say in whether it is frozen or killed. */
+    return r < 0 && r != -ENOTCONN && strstr(path, "/cgroup.") ? check_line(-EBADMSG) : r;
 }
 
 static int make_cgroup(const Keeper *keeper, const char *path) {

@@ -85,7 +85,7 @@ int stream_queue(Stream *stream, Draft *draft, const int *fds, unsigned fd_count
 static bool turns_out_a_port(Stream *stream) {
     struct stat status;
 
-    if (errno != ENOTSOCK || stream->is_port || stream->takes_fds)
+    if (errno != ENOTSOCK || stream->is_port || stream->out_fds.size > 0)
         return false;
     return stream->is_port = fstat(stream->fd, &status) == 0 && S_ISCHR(status.st_mode);
 }
@@ -152,8 +152,10 @@ static int fill(Stream *stream, size_t size) {
     }
 
     ssize_t n = stream->is_port ? -1 : recvmsg(stream->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (stream->is_port || (n < 0 && turns_out_a_port(stream)))
+    if (stream->is_port || (n < 0 && turns_out_a_port(stream))) {
+        header.msg_controllen = 0;
         n = read(stream->fd, data.iov_base, size);
+    }
     if (n <= 0)
         return n == 0 ? -ECONNRESET : errno == EAGAIN ? 0 : -errno;
     buffer_commit(&stream->in, (size_t) n);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -151,8 +152,30 @@ static void a_bad_descriptor_queues_nothing(void **state) {
     assert_int_equal(pair.sender.out.size + pair.sender.out_fds.size, 0);
 }
 
+/* As cordon-init has it in a microVM. */
+static void a_serial_port_does_in_place_of_a_socket(void **state) {
+    AUTO(draft_done) Draft draft = draft_new(MESSAGE_READY, 7);
+    AUTO(stream_done) Stream host = stream_new(posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK), KIB, false);
+    struct termios raw;
+    Message message;
+
+    assert_int_equal(unlockpt(host.fd), 0);
+    AUTO(stream_done) Stream guest = stream_new(open(ptsname(host.fd), O_RDWR | O_NOCTTY | O_NONBLOCK), KIB, true);
+    assert_int_equal(tcgetattr(guest.fd, &raw), 0);
+    cfmakeraw(&raw);
+    assert_int_equal(tcsetattr(guest.fd, TCSANOW, &raw), 0);
+
+    for (Stream *from = &host, *to = &guest; from; from = from == &host ? &guest : NULL, to = &host) {
+        assert_int_equal(stream_queue(from, &draft, NULL, 0), 0);
+        assert_int_equal(stream_flush(from), 0);
+        assert_int_equal(stream_receive(to, USEC_PER_MINUTE, &message), 1);
+        assert_int_equal(message.id, 7);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_serial_port_does_in_place_of_a_socket),
         cmocka_unit_test(messages_keep_their_order_and_descriptors_through_partial_writes),
         cmocka_unit_test(receiving_reads_nothing_beyond_the_message),
         cmocka_unit_test(unwanted_descriptors_never_arrive),

@@ -16,6 +16,8 @@
 #include "setup/volume.h"
 #include "unit/image.h"
 
+/* Two for each visitor that the gate lets in at a time, and a few. */
+#define SUPERVISOR_PROCESSES_MAX 520
 #define ETC_FILE_MAX (64 * MIB)
 
 /* Where systemd would have put the unit, since the watcher counts the levels. */
@@ -31,7 +33,13 @@ static int build_cgroups(const Setup *setup, Error *error) {
                         "+cpu +memory +io +pids");
     if (r < 0 || (r = file_printf(AT_FDCWD, name_format("%s/cgroup.procs", path.text).text, "0")) < 0)
         return error_errno(error, r, "cannot make the guest's cgroups");
-    return cgroups_build(path.text, &setup->limits, setup->user, error);
+    if ((r = cgroups_build(path.text, &setup->limits, setup->user, error)) < 0)
+        return r;
+
+    /* A command can reach the relay of exposed ports through QEMU, and so cause processes here. */
+    r = file_printf(AT_FDCWD, name_format("%s/" CGROUP_SUPERVISOR "/pids.max", path.text).text, "%d",
+                    SUPERVISOR_PROCESSES_MAX);
+    return r < 0 ? error_errno(error, r, "cannot limit the guest's supervisor") : 0;
 }
 
 static int copy_entry(const FTSENT *entry, const char *target) {

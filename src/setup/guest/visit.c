@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "wire/addresses.h"
 
 #define BACKLOG 256
+#define PORT_PATIENCE_MSEC 30000
 
 int visits_listen(void) {
     struct sockaddr_in address = {AF_INET, htons(GATE_PORT), {inet_addr(TASK_IPV4)}};
@@ -53,7 +55,9 @@ static void copy(int from, int to) {
 static void relay(int visitor) {
     uint16_t port;
 
-    int server = recv(visitor, &port, sizeof(port), MSG_WAITALL) == sizeof(port) ? connect_inside(ntohs(port)) : -1;
+    bool has_port = poll(&(struct pollfd){visitor, POLLIN}, 1, PORT_PATIENCE_MSEC) > 0 &&
+                    recv(visitor, &port, sizeof(port), MSG_WAITALL) == sizeof(port);
+    int server = has_port ? connect_inside(ntohs(port)) : -1;
     pid_t pid = server < 0 ? -1 : fork();
     if (pid < 0)
         (void) setsockopt(visitor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
