@@ -21,7 +21,9 @@ def tier_start(setting):
 def memory_of(pids):
     """Their proportional set size, in MiB: a page that several processes share counts once."""
     settle()
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    # KVM puts a kernel thread, which has no memory, in QEMU's cgroup.
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids
+               if Path(f"/proc/{pid}/cmdline").read_bytes())
     return sum(int(rollup.split("Pss:")[1].split()[0]) for rollup in rollups) / 1024
 
 
