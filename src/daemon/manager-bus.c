@@ -93,6 +93,12 @@ static int list_tasks(Manager *manager, sd_bus_message *call, const Caller *call
     X("Approve", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide) \
     X("Deny", ROLE_APPROVE, "sa{sv}", "id\0options\0", "", "", approval_decide)
 
+static int refuse(Manager *manager, sd_bus_message *call, Error *error) {
+    if (error->kind == ERROR_HOST_DISK_FULL && pools_drop(manager, NULL))
+        error_prefix(error, "try again in a moment, when the pools have given up their room");
+    return caller_refuse(call, error);
+}
+
 static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused) {
     static const struct {
         const char *member;
@@ -112,7 +118,7 @@ static int on_method(sd_bus_message *call, void *userdata, sd_bus_error *unused)
         if (sd_bus_message_is_method_call(call, NULL, methods[i].member) &&
             (caller_authorize(call, methods[i].roles, &caller, &error) < 0 ||
              methods[i].handle(userdata, call, &caller, &error) < 0))
-            r = caller_refuse(call, &error);
+            r = refuse(userdata, call, &error);
     reception_note_effort(call, began);
     return r;
 }

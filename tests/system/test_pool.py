@@ -315,8 +315,12 @@ def test_a_claim_brings_its_rules_and_keeps_the_gates_placeholder(manager, poole
 
 
 @pytest.mark.slow
-def test_a_pool_goes_with_its_image_the_hosts_packages_the_settings_and_time(manager, pooled, reconfigure):
+def test_a_pool_goes_with_what_it_was_built_from_and_with_time(manager, pooled, profile, reconfigure):
     name = pooled()
+    waiting = fill(manager, profile(f"[Task]\nBasedOn={name}\n"))
+    pooled(more="Environment=NEW=yes", path=f"{name}.conf")
+    await_end(*waiting)
+
     load("pooled", archive(*busybox()))
     waiting = fill(manager, name, Image="pooled")
     cordonctl("image", "remove", "pooled")
@@ -357,6 +361,11 @@ def test_a_pool_gives_up_its_room_on_the_disk(manager, pooled, reconfigure):
     reconfigure(f"DiskReserve={free_disk() - 900 * M}\n")
     waiting = fill(manager, name)
     assert manager.run("true", profile=name, ScratchSize="800M").status == 0
+    await_end(*waiting)
+
+    waiting = fill(manager, name)
+    with refused("HostDiskFull", "try again"):
+        manager.call("CreateVolume", "large", Size="800M")
     await_end(*waiting)
 
 
