@@ -39,9 +39,9 @@ bytes. Whatever cordonctl itself prints has its control characters escaped.
 	destroyed if cordonctl dies. *--copy-out* can be repeated, works as *cp* does,
 	with the task frozen, and also after the command has failed or run into a limit. Options and
 	destinations are checked before anything is created. *--diff* writes the patch of
-	*diff* to _FILE_, on the same terms. With one of these or *--result-file*, it
-	returns when the task is gone and its trail is whole; otherwise as soon as the
-	command has ended, and the task is destroyed after that.
+	*diff* to _FILE_, on the same terms. With one of these, *--result-file* or a
+	volume, it returns when the task is gone and its trail is whole; otherwise as
+	soon as the command has ended, and the task is destroyed after that.
 
 	It also waits for a task that has *--name*, *--agent* or *--label*, so that
 	*status*, *report*, *audit* and *list* find it ended.

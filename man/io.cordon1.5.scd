@@ -370,9 +370,9 @@ limit; 126 if the program is not executable; 127 if it is not found.
 	See *Spawn*.
 
 *Last*
-	For *Spawn*, in a task with *BindToCaller*. Once this command has ended, the
-	creator need not call *Stop* and wait: when it leaves the bus, the task's result
-	is "finished" and not "abandoned".
+	For *Spawn*, in a task with *BindToCaller*. If this command's details have *last*,
+	which they do not in a task with a volume, the creator need not call *Stop* and
+	wait: when it leaves the bus, the task's result is "finished" and not "abandoned".
 
 *Terminal*, *Rows*, *Columns*
 	Run on a pseudo-terminal of the task's own, by default 24 by 80. All output is
@@ -407,6 +407,9 @@ limit; 126 if the program is not executable; 127 if it is not found.
 |  task_result
 :  s
 :  if the task has ended, why
+|  last
+:  b
+:  see the option *Last*
 |  blocked
 :  as
 :  a sentence for each of the first 32 different refusals in the task while it ran

@@ -246,26 +246,24 @@ static int describe_terminal(json_t *options, const json_t *task_options) {
     return json_object_set_new(options, "Terminal", json_true());
 }
 
-static int command_spawn(Command *command, char *const *argv, const Arguments *arguments, bool *is_last) {
+static int command_spawn(Command *command, char *const *argv, const Arguments *arguments, bool is_last) {
     json_auto_t *options = json_deep_copy(arguments->command_options);
     const Call call = {
         .member = "Spawn", .argv = argv, .options = options, .identified = true, .timeout = JOB_START_TIMEOUT};
 
     if (json_object_set_new(options, "Lossless", json_true()) < 0 ||
-        (*is_last && json_object_set_new(options, "Last", json_true()) < 0) ||
+        (is_last && json_object_set_new(options, "Last", json_true()) < 0) ||
         (arguments->terminal && describe_terminal(options, arguments->task_options) < 0))
         return error_oom(command->error);
 
     int r = job_start(command->task, &call, &command->job, command->error);
     /* The cordond that runs may still be the one from before an upgrade. */
-    if (r < 0 && *is_last && startswith(command->error->message, "option Last: unknown option")) {
-        *is_last = false;
-        return command_spawn(command, argv, arguments, is_last);
-    }
+    if (r < 0 && is_last && startswith(command->error->message, "option Last: unknown option"))
+        return command_spawn(command, argv, arguments, false);
     return r;
 }
 
-static int command_drive(Command *command, char *const *argv, const Arguments *arguments, bool *is_last) {
+static int command_drive(Command *command, char *const *argv, const Arguments *arguments, bool is_last) {
     Error *error = command->error;
 
     int r = sd_event_new(&command->event);
@@ -300,7 +298,7 @@ static int command_drive(Command *command, char *const *argv, const Arguments *a
     return r < 0 ? r : command->result;
 }
 
-int command_run(const Task *task, char *const *argv, const Arguments *arguments, bool *is_last, json_t *details,
+int command_run(const Task *task, char *const *argv, const Arguments *arguments, bool is_last, json_t *details,
                 Error *error) {
     Command command = {.task = task, .job = JOB_NONE, .details = details, .error = error};
     sigset_t before;

@@ -6,7 +6,6 @@
 #include "client/client.h"
 
 /* Returns its exit status, once its output is delivered. `details` gets the members of Wait's, as soon as they are
- * known, so also if something fails afterwards. `is_last` asks for Spawn's option Last, and is cleared if cordond lacks
- * it. */
-int command_run(const Task *task, char *const *argv, const Arguments *arguments, bool *is_last, json_t *details,
+ * known, so also if something fails afterwards. `is_last` asks for Spawn's option Last. */
+int command_run(const Task *task, char *const *argv, const Arguments *arguments, bool is_last, json_t *details,
                 Error *error);

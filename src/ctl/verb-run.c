@@ -146,7 +146,7 @@ static bool is_followed_up(const Run *run) {
 static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
     bool may_leave = run->owns_task && !is_followed_up(run);
     int status =
-        prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, &may_leave, run->details, error);
+        prepared < 0 ? prepared : command_run(&run->task, argv, run->arguments, may_leave, run->details, error);
 
     explain_end(run->details);
     if (status < 0)
@@ -154,7 +154,7 @@ static int run_finish(Run *run, int prepared, char *const *argv, Error *error) {
     if (json_object_size(run->details) > 0)
         run_collect(run);
     /* The task is bound to us, and is torn down after we have gone. But one that was blocked may be held. */
-    if (!may_leave || status < 0 || json_object_get(run->details, "blocked"))
+    if (status < 0 || !json_object_get(run->details, "last") || json_object_get(run->details, "blocked"))
         run_stop_task(run);
 
     /* A command that failed is the likelier cause of a file that could not be copied, so its status stands. */

@@ -198,6 +198,8 @@ void outcome_describe(const Job *job, Draft *draft) {
     }
     if (ledger->state == TASK_ENDED)
         draft_text(draft, FIELD_TASK_RESULT, task_result_name(ledger->result));
+    if (job->is_last)
+        draft_number(draft, FIELD_LAST, true);
     draft_number(draft, FIELD_WALL_USEC, job->wall_usec);
     draft_number(draft, FIELD_CPU_USEC, job->cpu_usec);
     draft_number(draft, FIELD_MEMORY_PEAK, job->memory_peak);

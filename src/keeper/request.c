@@ -133,7 +133,9 @@ static int handle_spawn(const Request *request, Error *error) {
     int r = job ? 0 : job_start(request->keeper, request->operation, request->message, &job, error);
     if (r < 0)
         return r;
-    job->is_last = message_flag(request->message, FIELD_ONE_SHOT);
+    /* What was written to a volume is safe only when the task is gone. */
+    job->is_last =
+        message_flag(request->message, FIELD_LAST) && !message_text(&request->keeper->spec.message, FIELD_VOLUME);
     if (history_follow_import(job, request->message) < 0) {
         job_kill(job, NULL);
         return error_oom(error);

@@ -312,7 +312,9 @@ typedef enum FieldType {
     X(BATCH_JOB, NUMBER, NULL) \
     X(BATCH_CGROUP, TEXT, NULL) \
     /* For the init in gVisor's sandbox. */ \
-    X(PROCESSES_MAX, NUMBER, NULL)
+    X(PROCESSES_MAX, NUMBER, NULL) \
+    /* Once this command is done, the creator of its task may simply leave. */ \
+    X(LAST, FLAG, "last")
 
 typedef enum Field {
 #define X(field, type, key) FIELD_##field,

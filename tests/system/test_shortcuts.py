@@ -56,6 +56,13 @@ def test_a_run_that_has_returned_has_finished_and_its_background_ends():
     assert b"sleep\x007654" not in subprocess.run("cat /proc/*/cmdline", shell=True, capture_output=True).stdout
 
 
+def test_a_run_with_a_volume_returns_when_its_task_is_gone(manager):
+    manager.call("CreateVolume", "awaited", Size="20M")
+    task = cordonctl("run", "--volume", "awaited:/data", "--", "hostname").stdout.strip()
+    assert not Path("/run/cordon", task).exists() and records(task, "stop")[0]["CORDON_RESULT"] == "finished"
+    manager.call("RemoveVolume", "awaited")
+
+
 def test_bulk_output_bypasses_the_keeper_and_is_whole_for_a_reader_who_comes_late(shared):
     handle, stdout = attach(shared, f"seq {NUMBERS}; (sleep 1; while echo late; do touch alive; sleep 0.1; done) &")
     with stdout:
