@@ -1,6 +1,7 @@
 #include "init/child.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -50,6 +51,23 @@ static void raise_oom_score(void) {
         (void) file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
 }
 
+/* execvp() tries every directory with execve(), which makes an address space before it looks for the file. This runs
+ * the first file of that name, and leaves all other cases to it. */
+static void try_first_on_path(char *const *argv) {
+    for (const char *at = getenv("PATH"); at && *at == '/' && !strchr(argv[0], '/');) {
+        int length = (int) strcspn(at, ":");
+        char path[PATH_MAX];
+
+        if (snprintf(path, sizeof(path), "%.*s/%s", length, at, argv[0]) >= (int) sizeof(path))
+            return;
+        if (access(path, F_OK) == 0 || errno != ENOENT) {
+            execv(path, argv);
+            return;
+        }
+        at += length + (at[length] == ':');
+    }
+}
+
 /* Fails as a shell would: with a line on stderr and a status. */
 static int run_command(const Message *request, Error *error) {
     AUTO_FREE const char **argv = message_texts(request, FIELD_ARGUMENT);
@@ -59,6 +77,7 @@ static int run_command(const Message *request, Error *error) {
 
     raise_oom_score();
     environ = (char **) variables;
+    try_first_on_path((char **) argv);
     execvp(argv[0], (char **) argv);
 
     int code = errno;

@@ -63,6 +63,14 @@ def test_a_run_with_a_volume_returns_when_its_task_is_gone(manager):
     manager.call("RemoveVolume", "awaited")
 
 
+def test_a_program_is_found_on_the_path_as_a_shell_finds_it(shared):
+    shared.sh("mkdir a b c; touch a/tool; echo 'echo b' >b/tool; printf '#!/bin/sh\\necho c' >c/tool")
+    shared.sh("chmod +x b/tool c/tool")
+    for path, found in ("/none:@a:@b:@c", "b\n"), ("/none:@c:@b", "c\n"), ("/none:b:@c", "b\n"), ("@a", ""):
+        assert shared.exec("tool", Environment=[f"PATH={path.replace('@', '/workspace/')}"])[:2] == \
+            (0 if found else 126, found)
+
+
 def test_bulk_output_bypasses_the_keeper_and_is_whole_for_a_reader_who_comes_late(shared):
     handle, stdout = attach(shared, f"seq {NUMBERS}; (sleep 1; while echo late; do touch alive; sleep 0.1; done) &")
     with stdout:
