@@ -1,15 +1,24 @@
 """cordon, as the user calls it. Only tasks that the benchmark has made are ever stopped."""
 
+import time
+
 import dbus
+import dbus.lowlevel
 
 from measure import PATIENCE, Failure, Launcher, run, wait_for
 from peers import need
 
 
-def call(connection, method, signature="", *arguments, task=None):
+def compose(method, signature="", *arguments, task=None):
     path, interface = (f"/io/cordon1/task/{task}", "Task") if task else ("/io/cordon1", "Manager")
-    return connection.call_blocking("io.cordon1", path, f"io.cordon1.{interface}", method, signature, arguments,
-                                    PATIENCE)
+    message = dbus.lowlevel.MethodCallMessage("io.cordon1", path, f"io.cordon1.{interface}", method)
+    if signature:
+        message.append(*arguments, signature=signature)
+    return message
+
+
+def rows(connection, method):
+    return connection.send_message_with_reply_and_block(compose(method), PATIENCE).get_args_list()[0]
 
 
 def connect(setting):
@@ -36,7 +45,7 @@ class Cordon:
             return run("cordonctl", *arguments, cwd="/")
 
     def tasks(self):
-        return {str(row[0]) for row in call(self.roots, "ListTasks") if row[3] == self.setting.user.pw_name}
+        return {str(row[0]) for row in rows(self.roots, "ListTasks") if row[3] == self.setting.user.pw_name}
 
     def await_teardown(self):
         wait_for(lambda: self.tasks() <= self.others, "the benchmark's tasks to be gone")
@@ -68,10 +77,10 @@ class Cordon:
 
     def bus_run(self, name, profile="default"):
         return Pool(self, profile).serve(
-            BusCall(name, lambda argv: call(self.users, "Run", "sasa{sv}", profile, argv, {})))
+            BusCall(name, self.users, lambda argv: compose("Run", "sasa{sv}", profile, argv, {})))
 
     def bus_exec(self, name, task):
-        return BusCall(name, lambda argv: call(self.users, "Exec", "asa{sv}", argv, {}, task=task))
+        return BusCall(name, self.users, lambda argv: compose("Exec", "asa{sv}", argv, {}, task=task))
 
 
 class Pool:
@@ -86,7 +95,7 @@ class Pool:
 
     def look(self):
         """Gives its size, and the tasks that are ready."""
-        pools = [(size, ready) for _, uid, profile, _, _, size, _, ready in call(self.cordon.roots, "ListPools")
+        pools = [(size, ready) for _, uid, profile, _, _, size, _, ready in rows(self.cordon.roots, "ListPools")
                  if (uid, profile) == (self.cordon.setting.user.pw_uid, self.profile)]
         return sum(size for size, _ in pools), {task for _, ready in pools for task in ready}
 
@@ -110,12 +119,21 @@ class Pool:
 
 
 class BusCall(Launcher):
-    def __init__(self, name, function):
+    """Python's making of the message and its reading of the answer are no part of a sample."""
+
+    def __init__(self, name, connection, message_for):
         super().__init__(name)
-        self.function = function
+        self.connection, self.message_for, self.seconds = connection, message_for, 0
 
     def execute(self, *argv, status=0):
-        actual, output, errors, _ = self.function(argv)
+        message, began = self.message_for(argv), time.monotonic()
+        reply = self.connection.send_message_with_reply_and_block(message, PATIENCE)
+        self.seconds = time.monotonic() - began
+        actual, output, errors, _ = reply.get_args_list()
         if actual != status:
             raise Failure(f"{self.name} gave {actual}: {errors}")
         return str(output)
+
+    def sample(self):
+        super().sample()
+        return 1000 * self.seconds
