@@ -7,9 +7,10 @@
 #include <linux/types.h>
 
 /* The ID of a request to the watcher. */
-#define SIGHTING_VERSION 1
+#define SIGHTING_VERSION 2
 
-/* Of the cgroup that holds a task's commands, counted from the root. The commands' own are one below. */
+/* Of the cgroup that holds a task's commands, counted from the root; in a Slurm job it is one deeper. The
+ * commands' own are one below. */
 #define SIGHTING_CGROUP_LEVEL 5
 
 /* A longer path loses its start, and longer arguments their end. */

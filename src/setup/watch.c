@@ -56,7 +56,7 @@ int watch_ask(Watching *watching, const Message *spec, const char *cgroup, Error
     }
     for (const char *c = commands.text + strlen(CGROUP_MOUNT); *c; c++)
         level += *c == '/';
-    if (level != SIGHTING_CGROUP_LEVEL)
+    if (level != SIGHTING_CGROUP_LEVEL && level != SIGHTING_CGROUP_LEVEL + 1)
         return error_set(error, ERROR_FAILED, "the watcher would not look for a task in %s", commands.text);
     if (stat(commands.text, &status) < 0)
         return error_errno(error, errno, "cannot find %s", commands.text);

@@ -1,6 +1,7 @@
 """Tasks in the jobs of a real slurmctld and slurmd."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -66,7 +67,9 @@ def diagnosis():
 
 def output(name, last):
     path = SPOOL / f"out/slurm-{name}.out"
-    return wait_until(lambda: path.exists() and last in path.read_text() and path.read_text(), diagnosis).splitlines()
+    wait_until(lambda: path.exists() and re.search(f"{last}|could not start", path.read_text()), diagnosis)
+    assert "could not start" not in path.read_text()
+    return path.read_text().splitlines()
 
 
 def is_gone(task):
@@ -88,6 +91,7 @@ def test_an_array_runs_tasks_and_one_is_cancelled(sbatch, users):
     output(f"{array}_1", "finished")
     wait_until(lambda: is_gone(task1), diagnosis)
     assert {record["CORDON_LABEL"] for record in records(task1)} == {f"slurm.job={job1}"}
+    assert records(task1, "exec", ARGV="touch end", HANDLE=2)
 
 
 def test_nobody_can_claim_a_job():

@@ -71,26 +71,33 @@ INLINE void count_overrun(Tally *tally) {
 }
 
 /* A command's cgroup is named after its handle. */
-static __noinline __u32 read_handle(void) {
+static __noinline __u32 read_handle(__u32 level) {
     struct cgroup *own = BPF_CORE_READ((struct task_struct *) bpf_get_current_task(), cgroups, dfl_cgrp), *command = 0;
     char name[12] = {0};
     __u32 handle = 0;
 
     bpf_probe_read_kernel(&command, sizeof(command),
                           (char *) own + bpf_core_field_offset(struct cgroup, ancestors) +
-                              (SIGHTING_CGROUP_LEVEL + 1) * sizeof(command));
+                              (level + 1) * sizeof(command));
     bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(command, kn, name));
     for (unsigned i = 0; i < sizeof(name) && name[i]; i++)
         handle = handle * 10 + (__u32) (name[i] - '0');
     return handle;
 }
 
-/* Every process of the host passes through here, and all but a task's leave after one look-up. */
-INLINE bool find_actor(Actor *actor) {
-    __u32 zero = 0;
+INLINE void *find_tallies(Actor *actor, __u32 level) {
+    actor->cgroup = bpf_get_current_ancestor_cgroup_id((int) level);
+    return actor->cgroup ? bpf_map_lookup_elem(&tallies, &actor->cgroup) : NULL;
+}
 
-    actor->cgroup = bpf_get_current_ancestor_cgroup_id(SIGHTING_CGROUP_LEVEL);
-    void *map = actor->cgroup ? bpf_map_lookup_elem(&tallies, &actor->cgroup) : NULL;
+/* Every process of the host passes through here, and all but a task's leave after two look-ups at most. */
+INLINE bool find_actor(Actor *actor) {
+    __u32 zero = 0, level = SIGHTING_CGROUP_LEVEL;
+
+    void *map = find_tallies(actor, level);
+    /* The tasks of a Slurm job have one more slice above them. */
+    if (!map && actor->cgroup)
+        map = find_tallies(actor, ++level);
     if (!map || !(actor->tally = bpf_map_lookup_elem(map, &zero)))
         return false;
 
@@ -100,7 +107,7 @@ INLINE bool find_actor(Actor *actor) {
         return false;
     }
     if (actor->thread->handle == 0)
-        actor->thread->handle = read_handle();
+        actor->thread->handle = read_handle(level);
     if (actor->tally->halted)
         bpf_send_signal(SIGKILL);
     return true;
