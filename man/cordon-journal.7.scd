@@ -28,6 +28,9 @@ looks like one. *cordonctl audit* shows only those that are genuine.
 *CORDON_NAME*, *CORDON_LABEL*
 	If the task has them. There is one *CORDON_LABEL* for each label.
 
+*CORDON_SLURM_JOB*
+	The Slurm job from which the task was created. No caller can set it.
+
 *CORDON_VERDICT*, *CORDON_RULE*
 	In a decision: allow, deny or ask, and the rule behind it. A denial has the
 	priority warning.

@@ -254,7 +254,7 @@ ceiling; *Isolation*, *Image*, *WritableRoot* and *AsRoot*; and:
 
 *Labels*
 	A list of up to 32 _KEY_=_VALUE_. Keys are formed as names; values are up to
-	255 bytes. The key *slurm.job* is refused: cordond sets it for a caller in a Slurm
+	255 bytes. cordond sets the key *slurm.job* for a caller in a Slurm
 	job, whose tasks then share the job's processors and memory, and end with it.
 
 *Environment*

@@ -122,6 +122,8 @@ int journal_identify(Journal *journal, const char *program, const Message *spec)
     record_text(&common, "CORDON_OWNER", message_text(spec, FIELD_OWNER));
     record_text(&common, "CORDON_AGENT", message_text(spec, FIELD_AGENT) ?: spec->size > 0 ? "" : NULL);
     record_text(&common, "CORDON_PROFILE", message_text(spec, FIELD_PROFILE));
+    if (message_number(spec, FIELD_BATCH_JOB, 0) > 0)
+        record_number(&common, "CORDON_SLURM_JOB", message_number(spec, FIELD_BATCH_JOB, 0));
     FIELD_FOREACH (value, spec)
         if (value.field == FIELD_LABEL)
             record_text(&common, "CORDON_LABEL", value.data);

@@ -65,8 +65,6 @@ static int add_label(Order *order, const char *value, Error *error) {
     int r = label_check(value, error);
     if (r < 0)
         return r;
-    if (startswith(value, SLURM_LABEL "="))
-        return error_set(error, ERROR_INVALID_ARGUMENT, "the label " SLURM_LABEL " is set by the caller's Slurm job");
     if (strv_assign(&order->labels, value) < 0)
         return error_oom(error);
     if (strv_length(order->labels) > LABELS_MAX)
@@ -224,7 +222,7 @@ static int inherit(Order *order, const Caller *caller, Error *error) {
 
     FIELD_FOREACH (value, &order->parent->spec.message)
         if (r >= 0 && (value.field == FIELD_AGENT || value.field == FIELD_LABEL) &&
-            !startswith(value.data, SLURM_LABEL "="))
+            !slurm_gave_label(&order->parent->spec.message, value.data))
             r = (value.field == FIELD_AGENT ? set_agent : add_label)(order, value.data, error);
     return r;
 }
@@ -296,7 +294,7 @@ static int place(Manager *manager, const Task *parent, sd_bus_message *call, con
         return r;
     if ((r = access_choose_agent(order.profile, order.agent, &agent, error)) < 0 ||
         (r = check_name(manager, caller->uid, &order, error)) < 0 ||
-        (r = slurm_add_to_spec(call, caller->uid, &spec, error)) < 0 ||
+        (r = slurm_add_to_spec(call, caller->uid, &spec, &order.labels, error)) < 0 ||
         (r = tier_check_host(tier_by_name(order.profile->isolation), error)) < 0 ||
         (r = attachments_check(order.profile->volumes, order.profile->read_only_paths, error)) < 0 ||
         (r = order_add_id(&spec, error)) < 0 ||

@@ -5,8 +5,11 @@
 #include <inttypes.h>
 
 #include "base/fd.h"
+#include "base/strv.h"
 #include "daemon/peer.h"
 #include "daemon/slurm-text.h"
+
+#define LABEL "slurm.job="
 
 static bool host_has_slurm(void) {
     glob_t found;
@@ -32,7 +35,7 @@ static int find_job(pid_t pid, uid_t caller, SlurmJob *ret) {
     return slurm_parse_cgroup(buffer_data(&cgroup), ret);
 }
 
-int slurm_add_to_spec(sd_bus_message *call, uid_t caller, Draft *spec, Error *error) {
+int slurm_add_to_spec(sd_bus_message *call, uid_t caller, Draft *spec, char ***labels, Error *error) {
     const Peer *peer = peer_of(call);
     SlurmJob job;
 
@@ -46,8 +49,11 @@ int slurm_add_to_spec(sd_bus_message *call, uid_t caller, Draft *spec, Error *er
 
     draft_number(spec, FIELD_BATCH_JOB, job.id);
     draft_text(spec, FIELD_BATCH_CGROUP, job.cgroup.text);
-    draft_text(spec, FIELD_LABEL, name_format(SLURM_LABEL "=%" PRIu32, job.id).text);
-    return 0;
+    return strv_assign(labels, name_format(LABEL "%" PRIu32, job.id).text) < 0 ? error_oom(error) : 0;
+}
+
+bool slurm_gave_label(const Message *spec, const char *label) {
+    return message_number(spec, FIELD_BATCH_JOB, 0) > 0 && startswith(label, LABEL);
 }
 
 static Name unit_of(const Message *spec) {

@@ -77,7 +77,9 @@ def is_gone(task):
 
 
 def test_an_array_runs_tasks_and_one_is_cancelled(sbatch, users):
-    array = sbatch("""echo $SLURM_JOB_ID; task=$(SLURM_JOB_ID=999 cordonctl start --cpus 2); echo $task
+    array = sbatch("""echo $SLURM_JOB_ID; export SLURM_JOB_ID=999
+        task=$(cordonctl start --cpus 2 --label slurm.job=999)
+        echo $task
         cordonctl exec $task -- sh -c 'grep Cpus_allowed_list /proc/self/status; until [ -e end ]; do sleep 1; done'
         echo finished""", "--array=0-1")
     (job0, task0, cpus0), (job1, task1, cpus1) = (output(f"{array}_{index}", "Cpus") for index in (0, 1))
@@ -90,13 +92,14 @@ def test_an_array_runs_tasks_and_one_is_cancelled(sbatch, users):
     cordonctl("exec", task1, "--", "touch", "end", check=False)
     output(f"{array}_1", "finished")
     wait_until(lambda: is_gone(task1), diagnosis)
-    assert {record["CORDON_LABEL"] for record in records(task1)} == {f"slurm.job={job1}"}
+    assert {(record["CORDON_SLURM_JOB"], record["CORDON_LABEL"]) for record in records(task1)} == \
+        {(job1, f"slurm.job={job1}")}
     assert records(task1, "exec", ARGV="touch end", HANDLE=2)
 
 
-def test_nobody_can_claim_a_job():
-    refused = cordonctl("start", "--label", "slurm.job=1", check=False)
-    assert refused.returncode == 125 and "Slurm" in refused.stderr
+def test_a_label_outside_a_job_is_only_a_label(start):
+    record, = start("--label", "slurm.job=1").records("start")
+    assert record["CORDON_LABEL"] == "slurm.job=1" and "CORDON_SLURM_JOB" not in record
 
 
 HOLD = "python3 -c 'import time; held = b\"x\" * (120 << 20); print(\"holding\", flush=True); time.sleep({})'"
