@@ -67,7 +67,7 @@ static int start_clock(Keeper *keeper, Error *error) {
 static int on_usher_due(sd_event_source *source, uint64_t now, void *userdata) {
     siginfo_t info;
 
-    (void) waitid(P_ALL, 0, &info, WEXITED | WNOHANG | __WCLONE);
+    (void) waitid(P_ALL, 0, &info, WEXITED | WNOHANG | (int) __WCLONE);
     return 0;
 }
 
