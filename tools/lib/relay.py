@@ -93,12 +93,13 @@ def time_out(*_: object) -> None:
 def run(options: argparse.Namespace) -> int:
     ours, theirs = socket.socketpair()
     console = options.work / "console"
-    # QEMU never sees the terminal's signals, and never outlives this process.
+    # QEMU never sees the terminal's signals, and never outlives this process. It stays in our session, since
+    # between sessions the scheduler ignores the niceness of the stages that tools/test runs beside it.
     qemu = subprocess.Popen(
         ["setpriv", "--pdeathsig", "KILL", *options.qemu,
          "-serial", f"file:{console}", "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
          "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent,name=agent"],
-        stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[theirs.fileno()], start_new_session=True)
+        stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[theirs.fileno()], process_group=0)
     theirs.close()
 
     signal.signal(signal.SIGALRM, time_out)
