@@ -72,11 +72,12 @@ def test_a_program_is_found_on_the_path_as_a_shell_finds_it(shared):
 
 
 def test_bulk_output_bypasses_the_keeper_and_is_whole_for_a_reader_who_comes_late(shared):
-    handle, stdout = attach(shared, f"seq {NUMBERS}; (sleep 1; while echo late; do touch alive; sleep 0.1; done) &")
+    handle, stdout = attach(shared, f"seq {NUMBERS}; (until test -e go; do sleep 0.2; done; echo late && :>alive) &")
     with stdout:
         head = stdout.read(len(COUNTED) - 300 * K)
         assert shared.call("Wait", handle, WaitSec=60)[0] == 0
         assert is_fed_by_init(shared, stdout)
+        shared.sh(":>go")
         wait_until(lambda: shared.exec("rm", "alive").status == 0)
         assert head + stdout.read() == COUNTED
         assert not is_fed_by_init(shared, stdout)
