@@ -21,14 +21,17 @@
 /* Short of where the host's kernel starts to slow the sandbox down. */
 #define MEMORY_SLACK (8 * MIB)
 #define MEMORY_LEEWAY (112 * MIB)
+/* Leaves only memory.max. */
+#define MEMORY_UNBOUND (UINT64_C(1) << 50)
+#define STUCK_USEC (5 * USEC_PER_SEC)
 /* gVisor gives the host a dead process's memory back in its own time. */
 #define RECLAIM_USEC USEC_PER_SEC
 /* The gofer keeps the task's root under this name. */
 #define GOFER_ROOT "root"
 
 static struct {
-    uint64_t oom_kills, spare_until;
-    bool is_frozen, is_measuring, was_in_doubt, has_leeway;
+    uint64_t oom_kills, spare_until, out_since, leeway;
+    bool is_frozen, is_measuring, was_in_doubt;
 } state;
 
 static int open_group(Keeper *keeper, Group *group, Error *error) {
@@ -123,12 +126,22 @@ static bool is_out_of_memory(Keeper *keeper) {
     return own > limit || all > limit + SANDBOX_MEMORY - MEMORY_SLACK;
 }
 
-/* The host's kernel slows init down with the rest, so the sandbox gets some room for as long as the killing takes. */
-static void set_leeway(const Keeper *keeper, bool has_leeway) {
-    if (has_leeway != state.has_leeway)
+static bool is_killing(void) {
+    return sandbox_threads(NULL, true) > sandbox_threads(NULL, false);
+}
+
+/* The host's kernel slows init down with the rest, so the sandbox gets some room for as long as the killing takes. A
+ * command cannot die in the middle of one huge system call, though. Rather than crawl, that one is let go on until
+ * it ends, or the host kills the sandbox. */
+static void set_leeway(const Keeper *keeper, bool is_out, uint64_t now) {
+    state.out_since = is_out ? state.out_since ?: now : 0;
+
+    bool is_stuck = is_out && now - state.out_since > STUCK_USEC && is_killing();
+    uint64_t leeway = is_stuck ? MEMORY_UNBOUND : is_out ? MEMORY_LEEWAY : 0;
+    if (leeway != state.leeway)
         (void) file_printf(KEEPER_FD_CGROUP, CGROUP_SANDBOX "/memory.high", "%" PRIu64,
-                           keeper->limits.of[LIMIT_MEMORY] + SANDBOX_MEMORY + (has_leeway ? MEMORY_LEEWAY : 0));
-    state.has_leeway = has_leeway;
+                           keeper->limits.of[LIMIT_MEMORY] + SANDBOX_MEMORY + leeway);
+    state.leeway = leeway;
 }
 
 static void watch(Keeper *keeper) {
@@ -137,10 +150,10 @@ static void watch(Keeper *keeper) {
 
     if (sandbox_is_disobeying(state.is_frozen || keeper->paused))
         keeper_fail(keeper, "gVisor did not kill a command");
-    if (sandbox_threads(NULL, true) > sandbox_threads(NULL, false) && state.spare_until > now)
+    if (is_killing() && state.spare_until > now)
         state.spare_until = now + RECLAIM_USEC;
-    set_leeway(keeper, is_out_of_memory(keeper));
-    if (!first || !state.has_leeway || now < state.spare_until || state.is_measuring)
+    set_leeway(keeper, is_out_of_memory(keeper), now);
+    if (!first || !state.out_since || now < state.spare_until || state.is_measuring)
         return;
 
     if (!is_alone(keeper, first)) {

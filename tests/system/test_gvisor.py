@@ -209,3 +209,11 @@ def test_commands_are_told_apart_without_the_watcher_too(create, profile):
     task = create(profile("[Task]\nIsolation=gvisor\nAudit=commands"))
     assert task.exec("sh", "-c", "setsid sleep 1004 & sleep 1004", TimeoutSec="2s").status == 124
     assert task.exec("pgrep", "sleep").status == 1 and not trail(task, "exec")
+
+
+@pytest.mark.slow
+def test_one_system_call_far_past_the_memory_limit_ends_the_task_and_names_it(create):
+    task = create("untrusted", MemoryMax="128M")
+    outcome = task.exec("dd", "if=/dev/zero", "of=/dev/null", "bs=900M", "count=1")
+    assert (outcome.status, outcome.details["limit"]) == (137, "MemoryMax")
+    assert "ran out of memory" in task.record("stop", RESULT="failed")["MESSAGE"]
