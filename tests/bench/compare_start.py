@@ -1,6 +1,7 @@
 """A whole task that runs `true`."""
 
 import concurrent.futures
+import sys
 import time
 
 import peers
@@ -50,7 +51,9 @@ def batch(setting, count=100, width=8):
 
         launcher.prepare()
         settle()
-        return count / seconds_of(work)
+        seconds = seconds_of(work)
+        print(f"batch: {launcher.name} took {seconds:.0f} s", file=sys.stderr)
+        return count / seconds
 
     cordon = Cordon(setting)
     ours, theirs = cordon.run_warm(f"{count} tasks, {width} at a time"), peers.Podman(setting).run()
