@@ -151,14 +151,16 @@ def test_records_that_journald_dies_with_are_reported_or_sent_again(create):
 
 def test_killing_the_watcher_and_journald_leaves_no_unreported_gap(create):
     task = create()
-    handle = task.spawn("bash", "-c", "for ((n = 0; ; n++)); do : >$n; read -t 0.02 && break; done; echo $n")
+    # It waits for the end of its input, since a read that times out may have taken a line all the same.
+    handle = task.spawn("bash", "-c", "for ((n = 0; ; n++)); do : >$n; read -t 0.02; (($? > 128)) || break; done\n"
+                        "echo $n")
     host("systemctl", "kill", "-s", "KILL", WATCHER)
     host("systemctl", "restart", WATCHER)
     host("systemctl", "stop", WATCHER)
     assert lost(task) == {}
     host("systemctl", "kill", "-s", "KILL", JOURNALD)
     host("systemctl", "restart", JOURNALD)
-    task.call("WriteInput", handle, "\n")
+    task.call("WriteInput", handle, "", Close=True)
     made = int(task.read_until(handle, "\n")) + 1
     assert list(PINS.glob(f"*/task-{task.id}-*"))
     finish(task)
