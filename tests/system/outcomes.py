@@ -48,10 +48,15 @@ def across_power_cut(request):
 
 def pytest_addoption(parser):
     parser.addoption("--outcomes", metavar="FILE", help="write a line for each test: its outcome and its name")
+    parser.addoption("--nested", choices=["later", "only"], help="for the tests with microvm in their name")
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if when := config.getoption("nested"):
+        nested = [item for item in items if "microvm" in item.nodeid]
+        items[:] = nested if when == "only" else [item for item in items if item not in nested]
+        OUTCOMES.update({item.nodeid: "nested" for item in nested if when == "later"})
     if SECOND_BOOT:
         items[:] = [item for item in items if item.nodeid in PREPARATIONS] + \
                    [item for item in items if item.get_closest_marker("each_bus") and not spans_boots(item)]

@@ -34,6 +34,12 @@ def feed(port: Port, frames: Iterator[tuple[Kind, bytes]], stdin: int, terminal:
                 os.close(stdin)
 
 
+def beat(port: Port) -> None:
+    while True:
+        time.sleep(10)
+        port.send(Kind.PULSE)
+
+
 def relay(port: Port, process: subprocess.Popen[bytes], outputs: dict[int, Kind]) -> None:
     """Returns when the script has exited, even if its background children still hold the pipes."""
     exited = os.pidfd_open(process.pid)
@@ -103,6 +109,7 @@ def main() -> None:
     for fd in set(theirs):
         os.close(fd)
     threading.Thread(target=feed, args=(port, frames, stdin, job["terminal"]), daemon=True).start()
+    threading.Thread(target=beat, args=(port,), daemon=True).start()
     relay(port, process, outputs)
 
     status = process.wait()

@@ -19,6 +19,7 @@ class Kind(enum.IntEnum):
     EXIT = 6
     MORE = 7  # the guest has room for more input
     POWER_CUT = 8  # the guest is about to be reset, and will say hello again
+    PULSE = 9  # the guest still runs
 
 
 def write_all(fd: int, data: bytes) -> None:

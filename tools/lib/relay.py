@@ -12,6 +12,7 @@ import subprocess
 import sys
 import termios
 import threading
+import time
 import tty
 from pathlib import Path
 
@@ -19,6 +20,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "guest"))
 from frames import Kind, Port, write_all  # noqa: E402
 
 BOOT_SECONDS = 150
+SILENCE_SECONDS = 75
+STATUS_FROZEN = 121
 
 
 def window_size() -> tuple[int, int, int, int]:
@@ -55,6 +58,7 @@ def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitSt
     more = threading.Semaphore(4)
     files = cleanup.enter_context(open(options.work / "files.tar", "wb", buffering=0))
     boots = power_cuts = 0
+    deadline: float | None = None
     signal.alarm(BOOT_SECONDS)
     for kind, data in port.frames():
         if kind == Kind.HELLO:
@@ -62,6 +66,7 @@ def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitSt
             if boots > 1 + power_cuts:
                 return None
             signal.alarm(options.timeout)
+            deadline = time.monotonic() + (options.timeout or float("inf"))
             begin(port, options, cleanup)
             if boots == 1:
                 threading.Thread(target=feed, args=(port, more), daemon=True).start()
@@ -69,6 +74,7 @@ def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitSt
                 port.send(Kind.STDIN)
         elif kind == Kind.POWER_CUT:
             power_cuts += 1
+            deadline = None
             signal.alarm(BOOT_SECONDS)
         elif kind == Kind.MORE:
             more.release()
@@ -81,8 +87,11 @@ def converse(port: Port, options: argparse.Namespace, cleanup: contextlib.ExitSt
                 print(f"vm: cannot bring the guest's files back to {options.destination}", file=sys.stderr)
                 return 125
             return data[0]
-        else:
+        elif kind != Kind.PULSE:
             write_all(1 if kind == Kind.STDOUT else 2, data)
+        if options.watchdog and deadline:
+            options.awaits_pulse = deadline - time.monotonic() > SILENCE_SECONDS
+            signal.alarm(max(1, int(min(deadline - time.monotonic(), SILENCE_SECONDS))))
     return None
 
 
@@ -111,7 +120,7 @@ def run(options: argparse.Namespace) -> int:
         try:
             status, trouble = converse(Port(ours.fileno()), options, cleanup), "stopped early"
         except TimeoutError:
-            status, trouble = None, "timed out"
+            status, trouble = None, "froze" if options.awaits_pulse else "timed out"
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         except BrokenPipeError:
@@ -119,7 +128,7 @@ def run(options: argparse.Namespace) -> int:
     if status is None:
         lines = console.read_text(errors="replace").splitlines()[-40:] if console.exists() else []
         print(f"vm: the guest {trouble}. The end of its console:", *lines, sep="\n", file=sys.stderr)
-        return 125
+        return STATUS_FROZEN if trouble == "froze" else 125
     return status
 
 
@@ -127,6 +136,8 @@ def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--work", type=Path, required=True, help="a directory for temporary files, removed at the end")
     parser.add_argument("--terminal", action="store_true")
+    parser.add_argument("--watchdog", action="store_true")
+    parser.set_defaults(awaits_pulse=False)
     parser.add_argument("--return", dest="destination")
     parser.add_argument("--timeout", type=int, default=0)
     parser.add_argument("--argument", action="append", default=[], type=lambda text: text[1:],

@@ -174,8 +174,31 @@ mcp_sdk() {
     printf '%s\n' "$directory/mcp-sdk.cjs"
 }
 
+# run_system_tests later|only [VM OPTION...]: one boot, without or with the tests that start a microVM.
+run_system_tests() {
+    local status=0 outcome title place=$work/$1
+    mkdir -p "$place"
+    tools/vm run --timeout "$timeout" --return "$place" "${vm_options[@]}" "${@:2}" tools/guest/run-tests "${files[@]}" -- \
+        --nested="$1" -k "$name" "${pytest_arguments[@]}" || status=$?
+    [ -e "$place/outcomes" ] || return $((status ? status : 1))
+
+    while read -r outcome title; do
+        case $outcome in
+        passed) pass "$title" ;;
+        nested) ;;
+        *) fail "$title ($outcome)" >/dev/null ;;
+        esac
+    done <"$place/outcomes"
+    # pytest gives 1 for failed tests, which are counted already, and 5 if it selected none.
+    case $status in
+    1) grep -qvE '^(passed|nested) ' "$place/outcomes" ;;
+    5) ;;
+    *) return "$status" ;;
+    esac
+}
+
 stage_system() {
-    local status=0 outcome title files=(tests/system)
+    local status attempt files=(tests/system)
     if "$slow"; then
         vm_options+=(--with chromium --with golang-go --with default-jdk-headless)
         install_packages vm
@@ -185,19 +208,15 @@ stage_system() {
         pytest_arguments=(-m 'not slow' "${pytest_arguments[@]}")
     fi
     files+=("$(mcp_sdk)")
-    mkdir "$work/system"
 
-    tools/vm run --timeout "$timeout" --return "$work/system" "${vm_options[@]}" tools/guest/run-tests "${files[@]}" -- \
-        -k "$name" "${pytest_arguments[@]}" || status=$?
-    [ -e "$work/system/outcomes" ] || return $((status ? status : 1))
-
-    while read -r outcome title; do
-        if [ "$outcome" = passed ]; then pass "$title"; else fail "$title ($outcome)" >/dev/null; fi
-    done <"$work/system/outcomes"
-    # pytest gives 1 for failed tests, which are counted already, and 5 if it selected none.
-    case $status in
-    1) grep -qv '^passed ' "$work/system/outcomes" ;;
-    5) ;;
-    *) return "$status" ;;
-    esac
+    run_system_tests later
+    grep -qs '^nested ' "$work/later/outcomes" || return 0
+    # An emulated guest that runs a virtual machine can freeze as a whole. So those tests have a boot of their own,
+    # which is repeated after that, and never after a failed test.
+    for attempt in 1 2 3; do
+        run_system_tests only --watchdog && return || status=$?
+        [ "$status" = 121 ] || break
+        say "the guest froze in attempt $attempt at the microVM tests"
+    done
+    return "$status"
 }
