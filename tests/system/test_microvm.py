@@ -246,10 +246,11 @@ def test_a_volume_is_written_out_and_can_then_be_shared_by_readers(manager, crea
 
 
 @pytest.mark.slow
-def test_the_hosts_root_can_be_changed_by_root_on_two_processors(manager, shared_files):
+def test_the_hosts_root_can_be_changed_by_root_on_as_many_processors_as_asked(manager, shared_files):
     outcome = manager.run("sh", "-ec", f"id -u; nproc; cd {SHARED}; echo more >>public; cat *; touch /etc/new",
                           Isolation="microvm", WritableRoot=True, AsRoot=True, CPUQuota="200%")
-    assert outcome.status == 0 and outcome.stdout.startswith("0\n2\n") and outcome.stdout.endswith("public\nmore\n")
+    assert outcome.status == 0 and outcome.stdout.startswith(f"0\n{min(2, os.cpu_count())}\n")
+    assert outcome.stdout.endswith("public\nmore\n")
     assert "private" not in outcome.stdout and (SHARED / "public").read_text() == "public\n"
 
 

@@ -214,7 +214,7 @@ stage_system() {
     # An emulated guest that runs a virtual machine can freeze as a whole. So those tests have a boot of their own,
     # which is repeated after that, and never after a failed test.
     for attempt in 1 2 3; do
-        run_system_tests only --watchdog && return || status=$?
+        run_system_tests only --one-cpu --watchdog && return || status=$?
         [ "$status" = 121 ] || break
         say "the guest froze in attempt $attempt at the microVM tests"
     done
