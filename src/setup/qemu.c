@@ -49,6 +49,11 @@ static void add_disks(Buffer *line, const Message *spec) {
                      volume.read_only ? "read-only=on" : "read-only=off");
 }
 
+/* MemoryMax= is a limit and may be more than the host has, but the kernel refuses a mapping of that size. */
+static uint64_t guest_memory(const Limits *limits) {
+    return MIN(microvm_memory(limits), (uint64_t) sysconf(_SC_PHYS_PAGES) * (uint64_t) getpagesize() / 8 * 7);
+}
+
 int qemu_arguments(const Message *spec, char ***ret) {
     AUTO(buffer_done) Buffer line = {0};
     Limits limits = limits_from_message(spec);
@@ -60,7 +65,7 @@ int qemu_arguments(const Message *spec, char ***ret) {
      * of core dumps and is not merged with another's. */
     add(&line, "-machine microvm,acpi=on,rtc=on,dump-guest-core=off,mem-merge=off -accel kvm -cpu "
                "host,vmx=off,svm=off,pmu=off");
-    add(&line, "-smp %" PRIu64 " -m %" PRIu64, processors, microvm_memory(&limits) / MIB);
+    add(&line, "-smp %" PRIu64 " -m %" PRIu64, processors, guest_memory(&limits) / MIB);
     add(&line, "-global virtio-mmio.force-legacy=false -device virtio-balloon-device,free-page-reporting=on");
     add_disks(&line, spec);
 
