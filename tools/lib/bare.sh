@@ -44,7 +44,7 @@ make_bare_image() {
 # bare_image SUITE: prints the directory that holds kernel, initramfs and disk.
 bare_image() {
     local suite=$1 stock hash directory
-    mapfile -t stock < <(packages runtime && printf '%s\n' libcom-err2 python3-jeepney)
+    mapfile -t stock < <(packages runtime && echo python3-jeepney)
     hash=$(cat - "$top/tools/lib/"{image,bare}.sh "$top/tools/guest/init" <<<"${stock[*]}" | sha256sum)
     directory=$cache/$suite-bare-${hash:0:16}
     mkdir -p "$cache"
